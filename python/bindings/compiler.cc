@@ -2,6 +2,7 @@
 #include "python/bindings/bindings.h"
 #include "runtime/base/counters.h"
 #include "runtime/cuda/cuda.h"
+#include "runtime/executable.h"
 
 namespace lamina::python {
 namespace {
@@ -60,6 +61,18 @@ std::vector<std::string> Refusals(const GraphHandle& handle) {
   return reasons;
 }
 
+// Binds a copy of the plan in which each library call is a host step, which names the same tensors
+// but takes no workspace. With all buffers on the host, nothing is staged for such a step.
+int64_t PlannedBytes(const GraphHandle& handle) {
+  auto plan = std::make_shared<runtime::Plan>(*handle.graph->code.plan);
+  for (runtime::Buffer& buffer : plan->buffers) buffer.device = {};
+  for (runtime::Step& step : plan->steps) {
+    if (const auto* call = std::get_if<runtime::LibraryStep>(&step.work))
+      step.work = runtime::HostStep{.operands = call->tensors};
+  }
+  return runtime::Executable(std::move(plan), {}).arena_bytes();
+}
+
 std::vector<std::string> Ptx(const GraphHandle& handle, const std::string& architecture) {
   const frontend::Unlocked unlocked;
   return frontend::EmitPtx(*handle.graph, architecture);
@@ -71,6 +84,7 @@ void BindCompiler(py::module_& module) {
   py::class_<GraphHandle>(module, "Graph", MadeOnlyByTheCore())
       .def("steps", Steps)
       .def("refusals", Refusals)
+      .def("planned_bytes", PlannedBytes)
       .def("ptx", Ptx);
   py::class_<Capture, std::shared_ptr<Capture>>(module, "Capture", MadeOnlyByTheCore())
       .def("call", Call)

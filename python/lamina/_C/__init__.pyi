@@ -259,6 +259,8 @@ class Graph:
         """The kind, name and source line of each step."""
     def refusals(self) -> list[str]:
         """Why a GPU's libraries leave calls to generated kernels. Sizes must be static."""
+    def planned_bytes(self) -> int:
+        """The arena of a run, without the libraries' workspaces. Sizes must be static."""
     def ptx(self, architecture: str) -> list[str]:
         """Each distinct generated kernel, compiled for a GPU."""
 
