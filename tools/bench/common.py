@@ -1,12 +1,12 @@
 """Seeded data and timing, shared by every runner. Imports no framework."""
 
-import json
 import os
 import resource
 import statistics
 import time
 import zlib
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def parameter(name: str, *shape: int) -> NDArray[np.float32]:
 
 def mean_abs(arrays: Iterable[ArrayLike]) -> float:
     """Adds up the mean magnitude of each array, in float64."""
-    return float(sum(np.abs(np.asarray(a, np.float64)).mean() for a in arrays))
+    return float(sum(np.abs(np.asarray(a)).mean(dtype=np.float64) for a in arrays))
 
 
 def _machine_busy_seconds() -> float:
@@ -55,9 +55,9 @@ def _machine_busy_seconds() -> float:
 
 
 def sample(
-    call: Callable[[], object], seconds: float, calls_per_sample: int = 1
+    call: Callable[[], object], seconds: float, calls_per_sample: int = 1, least_samples: int = 10
 ) -> dict[str, float]:
-    """Times `call` for at least `seconds` and ten samples (Linux only).
+    """Times `call` for at least `seconds` and `least_samples` (Linux only).
 
     `foreign_cores` is the CPU load that other processes put on the machine
     meanwhile; repeat a measurement where it is much above 0.1.
@@ -66,7 +66,7 @@ def sample(
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     foreign = time.process_time() - _machine_busy_seconds()
     start = time.perf_counter()
-    while len(times) < 10 or time.perf_counter() - start < seconds:
+    while len(times) < least_samples or time.perf_counter() - start < seconds:
         before = time.perf_counter()
         for _ in range(calls_per_sample):
             call()
@@ -74,7 +74,7 @@ def sample(
     wall = time.perf_counter() - start
     foreign += _machine_busy_seconds() - time.process_time()
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
-    deciles = statistics.quantiles(times, n=10)
+    deciles = statistics.quantiles(times, n=10, method="inclusive")
     return {
         "median_ms": float(f"{statistics.median(times):.4g}"),
         "p10_ms": float(f"{deciles[0]:.4g}"),
@@ -85,31 +85,32 @@ def sample(
     }
 
 
-def report(
-    header: dict[str, Any],
+def _resident_mib(field: str) -> float:
+    # Unlike getrusage, this does not count the process that started this one.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return round(int(status[field].split()[0]) / 1024, 1)
+
+
+def measure(
     step: Callable[[], Any],
     checksum: Callable[[Any], float],
     seconds: float,
     calls_per_sample: int = 1,
-) -> None:
-    """Runs three checked steps, then timed ones, and prints one JSON line.
+    least_samples: int = 10,
+) -> dict[str, float]:
+    """Runs three checked steps, then timed ones.
 
-    `step` must not return before its results are ready. `checksum` is given
-    what the third step returned.
+    `step` must not return before its results are ready. `checksum` is given what the third step
+    returned.
     """
-    durations = []
-    for _ in range(3):
-        start = time.perf_counter()
-        result = step()
-        durations.append(time.perf_counter() - start)
-    line = {
-        **header,
-        "checksum": checksum(result),
-        "first_call_s": round(durations[0], 3),
-        # A recompilation on the second call shows up only here.
-        "first_three_calls_s": round(sum(durations), 3),
-    }
+    figures = {"setup_mib": _resident_mib("VmRSS")}
+    start = time.perf_counter()
+    step()
+    step()
+    result = step()
+    # All three, since a framework may compile again on the second call.
+    figures["first_three_calls_s"] = round(time.perf_counter() - start, 4)
+    figures["checksum"] = checksum(result)
     del result
-    line.update(sample(step, seconds, calls_per_sample))
-    line["peak_rss_mib"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    print(json.dumps(line), flush=True)
+    figures |= sample(step, seconds, calls_per_sample, least_samples)
+    return figures | {"peak_mib": _resident_mib("VmHWM")}

@@ -6,7 +6,14 @@ import json
 from typing import Any
 
 from tools.bench import common
-from tools.bench.workloads import WORKLOADS, Function, Workload, make_step
+from tools.bench.workloads import (
+    WORKLOADS,
+    Function,
+    Workload,
+    lamina_step,
+    make_step,
+    to_channels_last,
+)
 
 # For each workload, sizes that fill a GPU, and sizes that a simulated one can manage.
 SIZES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
@@ -34,17 +41,10 @@ SIZES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 _BURST = 4
 
 
-def _lamina_step(lamina: Any, work: Workload, compiled: bool) -> Function:
-    step = make_step(work, work.forward, work.make_optimizer and work.make_optimizer())
-    return lamina.compile(step, fullgraph=True) if compiled else step
-
-
 def _torch_step(torch: Any, work: Workload, compiled: bool) -> Function:
     """With channels-last images and a fused optimizer. Compiling forward compiles backward too."""
     if work.inputs[0].ndim == 4:
-        work.model.to(memory_format=torch.channels_last)
-        images, *rest = work.inputs
-        work.inputs = (images.contiguous(memory_format=torch.channels_last), *rest)
+        to_channels_last(torch, work)
     forward = torch.compile(work.forward, dynamic=False) if compiled else work.forward
     return make_step(work, forward, work.make_optimizer and work.make_optimizer(fused=True))
 
@@ -63,7 +63,7 @@ def main() -> None:
     torch = importlib.import_module(args.framework)
     with torch.device(args.device):
         work = WORKLOADS[args.workload](torch, **SIZES[args.workload][args.small])
-    make = _lamina_step if args.framework == "lamina" else _torch_step
+    make = lamina_step if args.framework == "lamina" else _torch_step
     step = make(torch, work, args.mode == "graph")
     steps = 1 if args.small else max(_BURST, work.calls_per_sample)
 

@@ -38,8 +38,8 @@ def _conv_layers(torch: Any) -> tuple[Any, Any]:
     return conv_bn, Residual
 
 
-def hrnet(torch: Any, classes: int, widths: Sequence[int]) -> Any:
-    """An HRNet classifier with a branch for each of `widths`."""
+def hrnet(torch: Any, classes: int, widths: Sequence[int], depth: int) -> Any:
+    """An HRNet classifier with a branch for each of `widths`. Each stage comes `depth` times."""
     nn = torch.nn
     Module: Any = nn.Module
     conv_bn, Residual = _conv_layers(torch)
@@ -87,14 +87,18 @@ def hrnet(torch: Any, classes: int, widths: Sequence[int]) -> Any:
             self.grow = nn.ModuleList(
                 [conv_bn(a, b, 3, 2, relu=True) for a, b in pairwise((128, *widths[1:]))]
             )
-            self.stages = nn.ModuleList([Stage(n) for n in range(2, len(widths) + 1)])
+            self.stages = nn.ModuleList(
+                [Stage(n) for n in range(2, len(widths) + 1) for _ in range(depth)]
+            )
             self.head = nn.Linear(sum(widths), classes)
 
         def forward(self, image: Any) -> Any:
             coarsest = self.stem(image)
             x = [self.top(coarsest)]
-            for grow, stage in zip(self.grow, self.stages, strict=True):
-                x = stage([*x, grow(coarsest)])
+            for index, stage in enumerate(self.stages):
+                if index % depth == 0:
+                    x.append(self.grow[index // depth](coarsest))
+                x = stage(x)
                 coarsest = x[-1]
             return self.head(torch.cat([branch.mean((2, 3)) for branch in x], 1))
 

@@ -5,6 +5,7 @@ framework with this API does identical work. The default sizes suit a CPU. To pu
 another device, call its builder under `with torch.device(...)`.
 """
 
+import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +59,19 @@ def make_step(
     return differentiate if work.leaves else forward
 
 
+def to_channels_last(torch: Any, work: Workload) -> None:
+    """Changes the memory format of a convolutional net and its images."""
+    work.model.to(memory_format=torch.channels_last)
+    images, *rest = work.inputs
+    work.inputs = (images.contiguous(memory_format=torch.channels_last), *rest)
+
+
+def lamina_step(lamina: Any, work: Workload, compiled: bool) -> Function:
+    """The step as lamina is measured: without any setting, and eager or as one graph."""
+    step = make_step(work, work.forward, work.make_optimizer and work.make_optimizer())
+    return lamina.compile(step, fullgraph=True) if compiled else step
+
+
 def _seeded(torch: Any, model: Any) -> Any:
     with torch.no_grad():
         for name, weight in model.named_parameters():
@@ -85,10 +99,18 @@ def hrnet_train(
     size: int = 64,
     classes: int = 1000,
     widths: Sequence[int] = (18, 36, 72, 144),
+    depth: int = 1,
 ) -> Workload:
     """Many small convolutions and norms, and AdamW."""
     x, y = common.normal("x", batch, 3, size, size), common.labels("y", classes, batch)
-    model = models.hrnet(torch, classes, widths)
+    model = models.hrnet(torch, classes, widths, depth)
+    return _supervised(torch, model, x, y, torch.optim.AdamW, lr=1e-4)
+
+
+def hrnet_w32_train(torch: Any, batch: int = 2, size: int = 224) -> Workload:
+    """A model of full size, for the time that it takes to compile. Only lamina has it."""
+    x, y = common.normal("x", batch, 3, size, size), common.labels("y", 1000, batch)
+    model = importlib.import_module("lamina.vision.models").hrnet_w32()
     return _supervised(torch, model, x, y, torch.optim.AdamW, lr=1e-4)
 
 

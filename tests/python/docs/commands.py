@@ -48,9 +48,11 @@ RULES = {
     "./dev run python -m tests.python.graph.differential ...": Rule(replace=("5000", "2")),
     "./dev run python -m tests.python.graph.against_eager ...": Rule(replace=("5000", "2")),
     "micromamba create -p ~/pytorch ...": Rule(needs="to install PyTorch in the user's home"),
-    "./dev run python -m tools.bench.cpu --torch-python ...": Rule(
-        replace=("--torch-python ~/pytorch/bin/python", "--only lamina add")
-    ),
+    "./dev bench": Rule(append="box_iou --runners graph --rounds 1 --seconds 0 --output results"),
+    "./dev bench mlp_train ...": Rule(replace=(",jax", ""), append="--rounds 1 --output results"),
+    "./dev bench --study start": Rule(append="--output results"),
+    "./dev bench --study depth": Rule(append="lstm_loop --output results"),
+    "./dev bench --study memory": Rule(append="mlp_train --runners graph --output results"),
     "./dev run python -m tools.bench.distributed --torch-python ...": Rule(
         replace=("--torch-python ~/pytorch/bin/python", "")
     ),
