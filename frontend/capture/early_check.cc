@@ -1,6 +1,7 @@
 #include "frontend/capture/early_check.h"
 
 #include "frontend/graph/graph_cache.h"
+#include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
 
 namespace lamina::frontend {
@@ -42,7 +43,16 @@ class Slice {
   void RunChecks(Trace::Op op, const ir::Types& results) {
     op.line = nullptr;  // Python's traceback will show it.
     trace_.AddOp(std::move(op), results);
-    FindOrCompile(trace_, Dynamism::kAll).executable->Run(arguments_.addresses, arguments_.numbers);
+    const Program program = FindOrCompile(trace_, Dynamism::kAll);
+    try {
+      program.executable->Run(arguments_.addresses, arguments_.numbers);
+    } catch (const Error&) {
+      // If Python catches this, the way it goes on depends on values that the graph never checks.
+      DeclineReplay("an op has raised");
+      throw;
+    }
+    if (Recorder* recorder = Recorder::Current())
+      recorder->NoteCheck(program.executable, arguments_);
   }
 
  private:

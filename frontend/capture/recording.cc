@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/capture/window.h"
+#include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -93,6 +94,8 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry
     }
     slot.entries.push_back({geometry, std::ssize(trace_.inputs)});
   }
+  if (Recorder* recorder = Recorder::Current())
+    recorder->NoteInput(address, storage, geometry.offset);
   arguments_.emplace_back(address);
   return trace_.AddInput(std::move(type), geometry.Layout());
 }

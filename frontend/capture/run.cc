@@ -1,6 +1,7 @@
 #include "frontend/capture/run.h"
 
 #include "frontend/profiling.h"
+#include "frontend/replay/recorder.h"
 #include "runtime/backend.h"
 #include "runtime/base/counters.h"
 
@@ -20,6 +21,8 @@ void Execute(const Recording& recording, Trace& trace,
   std::vector<std::unique_ptr<Storage>> fresh(storages.size());
   RunArguments arguments;
   for (const Argument& argument : recording.arguments()) arguments.Add(argument);
+  if (Recorder* recorder = Recorder::Current())
+    recorder->NoteGraph(program.executable, trace, arguments, storages);
   for (size_t i = 0; i < storages.size(); ++i) {
     Storage* target = storages[i].get();
     if (!trace.outputs[i].overwrite) {

@@ -5,6 +5,7 @@
 #include "frontend/capture/early_check.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/profiling.h"
+#include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 
@@ -142,6 +143,7 @@ void Tape::Break(std::string_view reason) {
           "with fullgraph=True a call must be one graph, but it breaks", At(line), " because ",
           reason);
   capture_->NoteBreak(line, reason);
+  DeclineReplay("the graph breaks");
   Flush();
 }
 
@@ -213,6 +215,7 @@ void Tape::Rewind(const Mark& mark) {
 void Tape::Flush() {
   Choices choices = std::exchange(choices_, {});
   choices.Prune();
+  if (!choices.empty()) DeclineReplay("it leaves a tensor that a condition or an index has chosen");
   Recording recording = std::exchange(recording_, Recording(this));
   const std::vector<Suspect> suspects = std::exchange(suspects_, {});
   const std::vector<Undo> undo_log = std::exchange(undo_log_, {});
@@ -261,6 +264,7 @@ void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
                           (access == Access::kReadAndWrite && tape->Reads(*tensor.storage)))) {
     tape->Break(reason);
   }
+  DeclineReplay("Python reads the values of a tensor");
 }
 
 bool IsPending(const TensorImpl& tensor) {

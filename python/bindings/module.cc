@@ -3,6 +3,7 @@
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/program.h"
+#include "python/bindings/replay.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::python {
@@ -49,6 +50,7 @@ PYBIND11_MODULE(_C, module) {
   BindAutograd(module);
   BindCompiler(module);
   BindStaging(module);
+  BindReplay(module);
   BindProgram(module);
   BindHost(module);
   BindCuda(module);

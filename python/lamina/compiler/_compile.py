@@ -7,7 +7,8 @@ from typing import Any, overload
 
 import lamina
 from lamina import _C
-from lamina.compiler._staging import call_staged, is_internal_file
+from lamina.compiler._replay import Replayer
+from lamina.compiler._staging import is_internal_file
 
 # What PyTorch's `mode` chooses between is always on here: kernels are fused and graphs replayed.
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -23,9 +24,10 @@ class CompiledFunction:
         self._function = function
         self._settings = (fullgraph, dynamic)
         self._capture = _C.new_capture(fullgraph, dynamic)
+        self._replayer = Replayer(self._capture)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_staged(self._capture, self._function, args, kwargs)
+        return self._replayer.call(self._function, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         binds = instance is not None and isinstance(self._function, types.FunctionType)
@@ -65,8 +67,9 @@ def compile(
 ) -> Any:
     """Runs a function or module in graph mode. Also a decorator, with or without arguments.
 
-    The function may be a whole training step, with `backward()` and `optimizer.step()`. Its Python
-    runs on every call, so it sees every change to attributes, globals and hooks.
+    The function may be a whole training step, with `backward()` and `optimizer.step()`. It sees
+    every change to attributes, globals and hooks. Calls that would do nothing but run the same
+    graph again skip the function's Python; `lamina.explain` says whether they do.
 
     Args:
         model: What to compile. A module gives a module that shares its parameters.

@@ -8,33 +8,36 @@ import lamina
 from lamina import _C
 from lamina.compiler import _mode
 from lamina.compiler._compile import CompiledFunction
+from lamina.compiler._replay import Replayer
 
 
-def capture_of(compiled: Callable[..., Any]) -> _C.Capture:
+def replayer_of(compiled: Callable[..., Any]) -> Replayer:
     """The record of a compiled function's or module's calls."""
     target = getattr(compiled, "__func__", compiled)
     if isinstance(target, lamina.nn.Module):
         inner = vars(target).get("_compiled") or target._compiled_call_impl
         if not isinstance(inner, CompiledFunction):
-            return _mode.capture_of(target)
+            return _mode.replayer_of(target)
         target = inner
     if not isinstance(target, CompiledFunction):
         raise TypeError(f"explain takes the result of lamina.compile, but got {compiled!r}")
-    return target._capture
+    return target._replayer
 
 
 def graphs_of(compiled: Callable[..., Any]) -> list[_C.Graph]:
     """The graphs that a compiled function or module has run, oldest first."""
-    return capture_of(compiled).graphs()
+    return replayer_of(compiled).capture.graphs()
 
 
 def explain(compiled: Callable[..., Any]) -> str:
     """Describes what a compiled function or module has become, in the calls made so far.
 
     First come the things that cost speed, each with its line, reason and what to change: breaks,
-    fallbacks to the host, and recompilations. Then each graph's steps are listed by source line.
+    fallbacks to the host, recompilations, and what keeps calls from being replayed. Then each
+    graph's steps are listed by source line.
     """
-    capture = capture_of(compiled)
+    replayer = replayer_of(compiled)
+    capture = replayer.capture
     graphs = [graph.steps() for graph in capture.graphs()]
     fallbacks = {(at, name) for steps in graphs for kind, name, at in steps if kind == "host"}
     lines = [
@@ -51,6 +54,11 @@ def explain(compiled: Callable[..., Any]) -> str:
             for place, reason, count in sorted(capture.recompilations())
         ),
     ]
+    if (obstacle := replayer.obstacle()) is not None:
+        place, reason = obstacle
+        lines.append(f"calls are not replayed{place} because {_with_advice(reason)}")
+    if replayer.replays:
+        lines.append(f"{replayer.replays} call(s) were replayed, without running their Python")
     for number, steps in enumerate(graphs, start=1):
         kinds = Counter(kind for kind, _, _ in steps)
         summary = ", ".join(f"{count} {kind}" for kind, count in kinds.items())

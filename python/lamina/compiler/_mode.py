@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from lamina import _C
-from lamina.compiler._staging import call_staged
+from lamina.compiler._replay import Replayer
 
 # Read by `Module.__call__`.
 graph = False
 
 # By id, since a module need not be hashable.
-_captures: dict[int, _C.Capture] = {}
+_replayers: dict[int, Replayer] = {}
 
 
 def set_mode(mode: Literal["graph", "eager"]) -> None:
@@ -27,19 +27,19 @@ def _is_graph(mode: str, source: str) -> bool:
     return mode == "graph"
 
 
-def capture_of(module: object) -> _C.Capture:
+def replayer_of(module: object) -> Replayer:
     """What graph mode has compiled for this module."""
-    if id(module) not in _captures:
-        _captures[id(module)] = _C.new_capture(False, None)
-        weakref.finalize(module, _captures.pop, id(module), None)
-    return _captures[id(module)]
+    if id(module) not in _replayers:
+        _replayers[id(module)] = Replayer(_C.new_capture(False, None))
+        weakref.finalize(module, _replayers.pop, id(module), None)
+    return _replayers[id(module)]
 
 
 def call_compiled(
     module: object, call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Makes one call of a module in graph mode."""
-    return call_staged(capture_of(module), call, args, kwargs)
+    return replayer_of(module).call(call, args, kwargs)
 
 
 graph = _is_graph(os.environ.get("LAMINA_MODE") or "eager", "LAMINA_MODE")

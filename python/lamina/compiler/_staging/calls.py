@@ -26,6 +26,7 @@ class Known:
         self.origin = effects.origin_of(code)
         self.twins: dict[bool, CodeType | None] = {}  # By whether it is for a trial.
         self.is_harmless: bool | None = None  # For `monitor`.
+        self.uses: Any = None  # For replay, what each instruction names.
         self.watcher = weakref.ref(code, functools.partial(_known.pop, id(code)))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 type Function = ast.FunctionDef | ast.Lambda
 type Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
+_HAS_STARS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
@@ -92,6 +93,8 @@ def _match(code: CodeType, module: ast.Module, imported: frozenset[str]) -> Defi
                 compiled = definition.compile(node, code.co_freevars)
             except (SyntaxError, RecursionError):
                 continue
+            if (compiled.co_flags ^ code.co_flags) & _HAS_STARS:
+                break  # Another lambda on the same line.
             if compiled.replace(co_flags=code.co_flags) == code:
                 return definition
             # pytest has rewritten the `assert`s, so only the names can be compared.

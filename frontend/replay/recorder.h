@@ -1,0 +1,86 @@
+// Listens to one traced call, and makes its recipe, or says why it can have none.
+//
+// It holds what the call starts with only weakly, so that memory is freed when it otherwise would
+// be, and so that it can see when that is.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "frontend/capture/recording.h"
+#include "frontend/replay/recipe.h"
+
+namespace lamina::frontend {
+
+class Recorder {
+ public:
+  // `given` must be every tensor that the call can reach, other than as a gradient.
+  Recorder(Tensors given, std::span<const Number> variables);
+
+  // The one that listens to this thread, or null.
+  static Recorder*& Current();
+
+  // `reason` completes "calls are not replayed because ...". The first one counts.
+  void Decline(std::string_view reason, const SourceLine* line = nullptr);
+  const std::string& reason() const { return reason_; }
+  const SourceLine* line() const { return line_; }
+
+  // The graph gets `address` for the elements of `storage` from `offset` on.
+  void NoteInput(const void* address, const std::shared_ptr<Storage>& storage, int64_t offset);
+  // The call has looked at where a tensor lies in its storage.
+  void NotePosition() { recipe_.precondition.PinAll(); }
+  // A check has passed while its op was recorded.
+  void NoteCheck(std::shared_ptr<const runtime::Executable> executable,
+                 const RunArguments& arguments);
+  // The graph is about to run. `arguments` holds only its inputs.
+  void NoteGraph(std::shared_ptr<const runtime::Executable> executable, const Trace& trace,
+                 const RunArguments& arguments, std::span<const std::shared_ptr<Storage>> outputs);
+
+  // Once, after the call has returned these. Nothing if it has declined.
+  std::optional<Recipe> Finish(const Tensors& results);
+
+ private:
+  struct Input {
+    std::shared_ptr<Storage> constant;  // If it is not from outside.
+    Recipe::Place place;
+  };
+  struct Noted {
+    std::shared_ptr<const runtime::Executable> executable;
+    std::vector<Input> inputs;
+    std::vector<uint64_t> numbers;
+    int64_t freed = 0;  // How many storages from outside were gone when it ran.
+  };
+  struct Known {
+    std::weak_ptr<Storage> storage;
+    int64_t version = 0;
+    int64_t write_count = 0;
+  };
+
+  explicit Recorder(const Outside& outside);
+  void Note(std::shared_ptr<const runtime::Executable> executable, const RunArguments& arguments);
+  void NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overwritten);
+  void NoteRisks(const Trace& trace);
+  void FinishRuns();
+  void FinishGradients();
+  int PositionOf(const std::shared_ptr<Storage>& storage) const;
+  int PositionOf(const Tensor& tensor);
+
+  Recipe recipe_;
+  int64_t first_storage_ = Storage::NextSerial();
+  std::vector<std::weak_ptr<TensorImpl>> tensors_;
+  std::vector<int> gradients_;  // By position: that of the gradient it started with.
+  std::vector<Known> storages_;
+  // Of storages and tensors. The weak pointers above keep their addresses from being used again.
+  std::unordered_map<const void*, int> positions_;
+  std::unordered_map<const void*, Input> inputs_;
+  std::vector<Noted> runs_;
+  std::vector<Recipe::Place> outputs_;
+  bool has_run_ = false;
+  std::string reason_;
+  const SourceLine* line_ = nullptr;
+};
+
+// Tells the thread's recorder, if there is one, of something at the current line.
+void DeclineReplay(std::string_view reason);
+
+}  // namespace lamina::frontend

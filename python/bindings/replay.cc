@@ -1,0 +1,127 @@
+#include "python/bindings/replay.h"
+
+#include "frontend/replay/recorder.h"
+#include "python/bindings/bindings.h"
+#include "python/bindings/replay_guards.h"
+
+namespace lamina::python {
+namespace {
+
+using frontend::Recipe;
+using frontend::Recorder;
+
+// Why a call was not replayed.
+enum Miss : uint8_t {
+  kOtherState,
+  kOtherVariables,  // All else is as the recipe needs it.
+  kFailed,          // After `reserve` has returned true.
+};
+
+frontend::Tensors TensorsOf(const Guards::Found& found) {
+  frontend::Tensors tensors;
+  tensors.reserve(2 * found.tensors.size());
+  for (const py::object& object : found.tensors) tensors.push_back(Unwrap(object));
+  return tensors;
+}
+
+// A debugger or a tracer has to see the Python run.
+bool MustTrace() {
+  const PyThreadState* thread = PyThreadState_Get();
+  return thread->c_tracefunc != nullptr || thread->c_profilefunc != nullptr ||
+         frontend::MustTrace();
+}
+
+// Gives a `Miss`, or a list of the result's tensors and then the picks.
+py::object Replay(Guards& guards, const Recipe& recipe, py::handle root, py::handle reserve) {
+  Guards::Found found;
+  if (guards.Check(root, found)) return py::int_(+kOtherState);
+  std::optional<frontend::Outside> outside = recipe.precondition.Match(TensorsOf(found));
+  if (!outside) return py::int_(+kOtherState);
+  if (!recipe.Takes(found.variables)) return py::int_(+kOtherVariables);
+  if (!reserve.is_none()) {
+    py::list variables;
+    for (const Number value : found.variables) variables.append(FromNumber(value));
+    if (!reserve(found.picks, variables).cast<bool>()) return py::int_(+kOtherState);
+  }
+  std::optional<frontend::Tensors> results = recipe.Replay(*std::move(outside), found.variables);
+  if (!results) return py::int_(+kFailed);
+  py::list values(results->size() + found.picks.size());
+  size_t next = 0;
+  for (Tensor& result : *results) values[next++] = Wrap(std::move(result));
+  for (py::object& pick : found.picks) values[next++] = std::move(pick);
+  return std::move(values);
+}
+
+std::unique_ptr<Recorder> NewRecorder(Guards& guards, py::handle root, bool reads_offsets) {
+  Guards::Found found;
+  if (guards.Check(root, found)) return nullptr;
+  auto recorder = std::make_unique<Recorder>(TensorsOf(found), found.variables);
+  if (reads_offsets) recorder->NotePosition();
+  return recorder;
+}
+
+py::tuple Check(Guards& guards, py::handle root) {
+  Guards::Found found;
+  const std::optional<int> different = guards.Check(root, found);
+  py::list variables;
+  for (const Number value : found.variables) variables.append(FromNumber(value));
+  return py::make_tuple(different, found.picks, variables);
+}
+
+// With a check of its own, since another thread may have made one after the caller's.
+std::optional<int> Find(Guards& guards, py::handle root, py::handle object) {
+  Guards::Found found;
+  Require(!guards.Check(root, found), ErrorKind::kRuntime, "the guards no longer hold");
+  return guards.Find(object);
+}
+
+}  // namespace
+
+void BindReplay(py::module_& module) {
+  py::module_ replay = module.def_submodule("replay");
+  replay.attr("EQUAL") = +Guards::kEqual;
+  replay.attr("ANYTHING") = +Guards::kAnything;
+  replay.attr("VARIABLE") = +Guards::kVariable;
+  replay.attr("OTHER_VARIABLES") = +kOtherVariables;
+  replay.attr("FAILED") = +kFailed;
+  NativeBase(&PyType_Type);  // Now, since its first call makes a class.
+
+  py::class_<Guards>(replay, "Guards", MadeOnlyByTheCore())
+      .def("add", [](Guards& guards, py::handle object, const py::object& names,
+                     const py::tuple& parts, const std::array<std::vector<int>, 3>& rules,
+                     bool keep) { guards.Add(object, names, parts, rules, keep); })
+      .def("pin", [](Guards& guards, int node) { guards.Pin(node); })
+      .def("pick", [](Guards& guards, int node) { return guards.Pick(node); })
+      .def("find", Find)
+      .def("check", Check)
+      .def("first_replaced", [](const Guards& guards) { return guards.FirstReplaced(); });
+  py::class_<Recipe>(replay, "Recipe", MadeOnlyByTheCore());
+  py::class_<Recorder>(replay, "Recorder", MadeOnlyByTheCore())
+      .def("call",
+           [](Recorder& recorder, const py::function& body) {
+             const frontend::Override active(Recorder::Current(), &recorder);
+             return body();
+           })
+      .def("obstacle",
+           [](const Recorder& recorder) {
+             return py::make_tuple(frontend::At(recorder.line()), recorder.reason());
+           })
+      .def("finish",
+           [](Recorder& recorder, const frontend::Tensors& results, const Recipe* earlier) {
+             std::optional<Recipe> recipe = recorder.Finish(results);
+             if (recipe && earlier != nullptr && !recipe->LearnVariables(*earlier)) recipe.reset();
+             return recipe;
+           });
+
+  replay.def("new_guards", [] { return Guards(); });
+  replay.def("new_recorder", NewRecorder);
+  replay.def("parts_of", Guards::PartsOf);
+  replay.def("native_base", [](const py::type& type) {
+    return py::reinterpret_borrow<py::object>(
+        reinterpret_cast<PyObject*>(NativeBase(reinterpret_cast<PyTypeObject*>(type.ptr()))));
+  });
+  replay.def("must_trace", MustTrace);
+  replay.def("replay", Replay);
+}
+
+}  // namespace lamina::python
