@@ -29,11 +29,14 @@ DeviceProperties QueryProperties(int index) {
   Check(driver.DeviceGetName(name, sizeof(name) - 1, device), "describe a device");
   size_t memory = 0;
   Check(driver.DeviceTotalMem(&memory, device), "describe a device");
+  CUuuid uuid = {};
+  Check(driver.DeviceGetUuid(&uuid, device), "describe a device");
   return {.name = name,
           .major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
           .minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          .total_memory = static_cast<int64_t>(memory)};
+          .total_memory = static_cast<int64_t>(memory),
+          .uuid = std::to_array(uuid.bytes)};
 }
 
 Context::Context(int index)

@@ -6,6 +6,7 @@
 // and LAMINA_CUDA_GRAPHS=0, which launches every kernel by itself.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -30,6 +31,8 @@ struct DeviceProperties {
   int minor = 0;
   int multiprocessors = 0;
   int64_t total_memory = 0;
+  // The same in every process, whatever number the GPU has there. A MIG partition has its own.
+  std::array<char, 16> uuid = {};
 };
 
 // Takes no memory on the device.

@@ -26,6 +26,7 @@ namespace lamina::runtime::cuda {
   X(DeviceGetAttribute, 2000)            \
   X(DeviceGetCount, 2000)                \
   X(DeviceGetName, 2000)                 \
+  X(DeviceGetUuid, 11040)                \
   X(DevicePrimaryCtxRetain, 7000)        \
   X(DeviceTotalMem, 3020)                \
   X(EventCreate, 2000)                   \

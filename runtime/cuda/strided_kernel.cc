@@ -33,6 +33,17 @@ constexpr std::string_view kPrologue = R"(
   cvta.to.global.u64 %from, %from;
 )";
 
+// From %a32 to %half, with ties to even. Only sm_80 and later have an instruction for it.
+constexpr std::string_view kRoundToBFloat16 = R"(  shr.u32 %index, %a32, 16;
+  and.b32 %index, %index, 1;
+  add.u32 %index, %index, 0x7fff;
+  add.u32 %index, %index, %a32;
+  shr.u32 %index, %index, 16;
+  setp.nan.f32 %past, %a32, %a32;
+  selp.b32 %index, 0x7fff, %index, %past;
+  cvt.u16.u32 %half, %index;
+)";
+
 // Takes one dimension's index off %rest and moves %from along it.
 std::string StepAlong(int dimension) {
   return Str("  ld.param.u64 %word, [size", dimension, R"(];
@@ -63,7 +74,8 @@ std::string Transfer(StridedKernel::Op op, DType dtype) {
                    : Str("  cvt.u32.u16 %index, %half;\n  shl.b32 ", value, ", %index, 16;\n"));
   };
   return Str(load("%a32", "%to"), load("%b32", "%from"), "  add.f32 %a32, %a32, %b32;\n",
-             "  cvt.rn.", dtype, ".f32 %half, %a32;\n", store);
+             dtype == DType::kFloat16 ? "  cvt.rn.f16.f32 %half, %a32;\n" : kRoundToBFloat16,
+             store);
 }
 
 // One image for each text, since a back end knows an image by its address.
@@ -88,11 +100,10 @@ std::string StridedKernel::Ptx(Op op, DType dtype, int rank) {
     parameters += Str(", .param .u64 size", i, ", .param .u64 stride", i);
     steps += StepAlong(i);
   }
-  const bool converts_bf16 = op == Op::kAdd && dtype == DType::kBFloat16;
-  return Str(".version 7.0\n.target ", converts_bf16 ? "sm_80" : "sm_75", "\n.address_size 64\n",
-             ".visible .entry strided(", parameters, ") {", kPrologue,
-             "  mad.wide.u32 %to, %rest, ", ItemSize(dtype), ", %to;\n", steps, Transfer(op, dtype),
-             "done:\n  ret;\n}\n");
+  // For the oldest GPU that generated kernels run on.
+  return Str(".version 7.0\n.target sm_70\n.address_size 64\n", ".visible .entry strided(",
+             parameters, ") {", kPrologue, "  mad.wide.u32 %to, %rest, ", ItemSize(dtype),
+             ", %to;\n", steps, Transfer(op, dtype), "done:\n  ret;\n}\n");
 }
 
 StridedKernel::StridedKernel(Backend& backend, Op op, const TensorLayout& to,

@@ -18,7 +18,7 @@ inline constexpr int kCollectiveTag = 1;
 
 // A send and its receive exchange three kinds of message.
 enum class PairMessage : uint8_t { kOffer, kReply, kData };
-// Every transport of Open MPI has at least 23 bits of tag.
+// Open MPI has 23 bits of tag or more over shared memory, TCP and UCX.
 inline constexpr int kMostUserTag = (1 << 21) - 1;
 
 constexpr int PairTag(int user_tag, PairMessage message) {

@@ -1,13 +1,11 @@
 #include "runtime/distributed/gpu.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdio>
-#include <cstdlib>
+#include <map>
 
 #include "runtime/base/error.h"
-#include "runtime/base/hash.h"
+#include "runtime/cuda/cuda.h"
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/nccl_transport.h"
 #include "runtime/distributed/deadline.h"
@@ -19,17 +17,13 @@ namespace {
 
 // What a rank tells the others before their GPUs are connected.
 struct Offer {
-  Digest gpu;  // Equal for ranks that share one.
+  std::array<char, 16> gpu = {};  // Its UUID. Under Slurm or in containers, each rank's is cuda:0.
   bool has_nccl = false;
   std::array<char, 128> nccl_id = {};  // From the first rank.
 };
 
 Offer OwnOffer(const Group& group, Device device) {
-  std::array<char, 256> host = {};
-  gethostname(host.data(), host.size() - 1);
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  Offer offer = {Hash(Str(std::string_view(host.data()), "/",
-                          std::string_view(visible != nullptr ? visible : ""), "/", device))};
+  Offer offer = {cuda::GetDeviceProperties(device.index).uuid};
   offer.has_nccl = cuda::DescribeNccl().problem.empty();
   if (offer.has_nccl && group.communicator.rank == 0)
     cuda::NewNcclId().copy(offer.nccl_id.data(), offer.nccl_id.size());
@@ -52,7 +46,7 @@ std::vector<Offer> GatherOffers(const Group& group, const Collective& call) {
 
 // Empty if NCCL can be used.
 std::string Obstacle(const Group& group, const std::vector<Offer>& offers) {
-  std::map<Digest, int> users;
+  std::map<decltype(Offer::gpu), int> users;
   for (size_t i = 0; i < offers.size(); ++i) {
     const int rank = group.members[i];
     if (!offers[i].has_nccl) return Str("rank ", rank, " cannot load NCCL (see `lamina doctor`)");

@@ -9,7 +9,7 @@ from lamina import _C
 from lamina.cuda._devices import break_graph
 
 # Under site-packages/nvidia. The packages for CUDA 13 share one folder, but for cuDNN and NCCL.
-_PACKAGES = ("cu13", "cublas", "cudnn", "nccl")
+_PACKAGES = ("cu13", "cublas", "cuda_nvrtc", "cudnn", "nccl")
 
 
 def add_pip_folders() -> None:

@@ -109,6 +109,14 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   });
 }
 
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  return CallDespiteFaults(__func__, [&](Simulator& sim) {
+    Out(uuid) = {};
+    std::snprintf(uuid->bytes, sizeof(uuid->bytes), "GPU-%d",
+                  sim.machine.first_gpu + sim.ContextOfDevice(device).device);
+  });
+}
+
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
   return CallDespiteFaults(__func__, [&](Simulator& sim) {
     sim.ContextOfDevice(device);

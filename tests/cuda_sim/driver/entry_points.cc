@@ -49,6 +49,7 @@ std::span<const EntryPoint> EntryPoints() {
       LAMINA_ENTRY(cuDeviceGetAttribute, 2000),
       LAMINA_ENTRY(cuDeviceGetCount, 2000),
       LAMINA_ENTRY(cuDeviceGetName, 2000),
+      LAMINA_ENTRY(cuDeviceGetUuid, 11040),
       LAMINA_ENTRY(cuDevicePrimaryCtxGetState, 7000),
       LAMINA_ENTRY(cuDevicePrimaryCtxRelease, 11000),
       LAMINA_ENTRY(cuDevicePrimaryCtxRetain, 7000),

@@ -12,6 +12,7 @@ namespace lamina::cuda_sim {
 namespace {
 
 constexpr auto kArchitectures = std::to_array<Architecture>({
+    {70, 60, 96 * 1024, 2048},
     {75, 63, 64 * 1024, 1024},
     {80, 70, 163 * 1024, 2048},
     {86, 71, 99 * 1024, 1536},
@@ -62,6 +63,7 @@ Machine Machine::FromEnvironment() {
                       << 20,
       .multiprocessors = ReadNumber("LAMINA_SIM_MULTIPROCESSORS", 8, 1, 1024),
       .has_peer_access = ReadNumber("LAMINA_SIM_PEER_ACCESS", 1, 0, 1) == 1,
+      .first_gpu = ReadNumber("LAMINA_SIM_FIRST_GPU", 0, 0, 1024),
   };
   const std::vector<int> numbers =
       ReadList("LAMINA_SIM_COMPUTE_CAPABILITY", 90, kArchitectures.front().number,

@@ -33,6 +33,7 @@ struct Machine {
   size_t memory_bytes;
   int multiprocessors;
   bool has_peer_access;
+  int first_gpu;  // Which of all GPUs this process sees as device 0.
 };
 
 }  // namespace lamina::cuda_sim

@@ -101,10 +101,12 @@ CUcontext CurrentContext() {
   return context;
 }
 
-CUdevice CurrentDevice() {
+std::string CurrentUuid() {
   CUdevice device = 0;
   LAMINA_DRIVER(cuCtxGetDevice)(&device);
-  return device;
+  CUuuid uuid = {};
+  LAMINA_DRIVER(cuDeviceGetUuid_v2)(&uuid, device);
+  return uuid.bytes;
 }
 
 CUcontext PrimaryContext(CUdevice device) {

@@ -35,7 +35,8 @@ bool IsRefused(std::string_view word);
 
 // Null if there is none.
 CUcontext CurrentContext();
-CUdevice CurrentDevice();
+// Names the current device alike in all processes.
+std::string CurrentUuid();
 // Retains it for good.
 CUcontext PrimaryContext(CUdevice device);
 

@@ -110,7 +110,7 @@ Communicator::Communicator(const std::string& address, int rank, int size, bool 
   require(rank >= 0 && rank < size, "the rank is not below the number of ranks");
   require(address.starts_with('/') && mailbox_.exists() && !mailbox_.Has(Hello(rank)),
           "the id is not from ncclGetUniqueId, or has been used for this rank already");
-  mailbox_.Post(Hello(rank), Concat(size, " ", libraries::CurrentDevice()));
+  mailbox_.Post(Hello(rank), Concat(size, " ", libraries::CurrentUuid()));
 }
 
 void Communicator::Complete(std::function<bool()> step) {

@@ -17,6 +17,13 @@ def library_calls_of_a_sum(rank, size, device):
     faults.say(f"{counter(b'library_calls')} library calls")
 
 
+def a_sum_where_each_rank_sees_one_gpu(rank, size, device):
+    """As under Slurm or in containers: every rank calls its own GPU cuda:0."""
+    os.environ |= {"LAMINA_SIM_DEVICES": "1", "LAMINA_SIM_FIRST_GPU": str(rank)}
+    library_calls_of_a_sum(rank, size, "cuda:0")
+    assert lamina.cuda.device_count() == 1
+
+
 def the_network_fails(rank, size, device):
     """The collective has been enqueued, and each rank waits for its GPU."""
     x = lamina.ones(2, device=device)

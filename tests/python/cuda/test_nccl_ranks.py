@@ -16,11 +16,11 @@ EXHAUSTIVE = pytest.mark.only_with("exhaustive")
 def run(tmp_path_factory):
     """A rank that is killed leaves the stand-in's files behind, so they get their own folder."""
 
-    def run(ranks, target, gpus=None, **variables):
+    def run(ranks, target, gpus=None, device="cuda", **variables):
         variables |= stand_ins.environment() | {"LAMINA_SIM_DEVICES": str(gpus or ranks)}
         outcome = finish(
             start_ranks(
-                ranks, target, "cuda", TMPDIR=str(tmp_path_factory.mktemp("n")), **variables
+                ranks, target, device, TMPDIR=str(tmp_path_factory.mktemp("n")), **variables
             )
         )
         assert "cuda_sim:" not in outcome.output, outcome.output
@@ -54,6 +54,13 @@ def test_nccl_moves_the_data_unless_ranks_share_a_gpu(gpus, calls, run):
     outcome = run(2, nccl_jobs.library_calls_of_a_sum, gpus)
     assert_passed(outcome, 2)
     assert outcome.output.count(f"{calls} library calls") == 2
+
+
+def test_gpus_of_one_number_may_be_distinct(run):
+    # On "cpu", the rank has not started the driver before the job says what it sees.
+    outcome = run(2, nccl_jobs.a_sum_where_each_rank_sees_one_gpu, device="cpu")
+    assert_passed(outcome, 2)
+    assert outcome.output.count("1 library calls") == 2
 
 
 def assert_ended_soon(outcome, signs):

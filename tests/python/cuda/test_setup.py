@@ -89,6 +89,20 @@ print(*(path for path, _, _ in lamina._C.cuda.describe_libraries().values()))
     assert found == [str(folder / name) for name, folder in places.items()]
 
 
+def test_the_kernels_around_a_library_call_run_on_the_oldest_gpu():
+    program = """
+import lamina
+x = lamina.arange(512.0).view(1, 1, 512)
+weight, bias = lamina.ones(3, 1, 1), lamina.tensor([0.5, 1.0, lamina.nan])
+for dtype in (lamina.float32, lamina.float16, lamina.bfloat16):
+    operands = [each.to("cuda", dtype) for each in (x, weight, bias)]
+    expected = (x.to(dtype).float() + bias[:, None]).to(dtype)  # In bfloat16, many are ties.
+    result = lamina.nn.functional.conv1d(*operands).cpu()
+    lamina.testing.assert_close(result, expected, rtol=0, atol=0, equal_nan=True)
+"""
+    run_python("-c", program, LAMINA_SIM_COMPUTE_CAPABILITY=70)
+
+
 def test_doctor_checks_the_libraries():
     report = run_python("-m", "lamina", "doctor", "--gpu=0").stdout
     assert "sm_90" in report
