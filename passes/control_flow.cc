@@ -3,6 +3,7 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/program_attrs.h"
 #include "mlir/IR/Builders.h"
+#include "passes/containers.h"
 #include "passes/walk.h"
 
 namespace lamina::passes {
@@ -53,23 +54,10 @@ ValueList Unpack(mlir::Operation* user) {
   return leaves;
 }
 
-// Builds a value of `type` from the first of `leaves`, and drops those.
-mlir::Value Pack(mlir::OpBuilder& builder, mlir::Location location, mlir::Type type,
-                 mlir::ValueRange& leaves) {
-  const auto elements = ir::ItemTypes(type);
-  if (!elements) return std::exchange(leaves, leaves.drop_front()).front();
-  ValueList parts;
-  for (const mlir::Type element : *elements)
-    parts.push_back(Pack(builder, location, element, leaves));
-  if (const auto dict = mlir::dyn_cast<ir::DictType>(type))
-    return builder.create<ir::DictOp>(location, type, dict.getKeys(), parts);
-  if (mlir::isa<ir::ListType>(type)) return builder.create<ir::ListOp>(location, type, parts);
-  return builder.create<ir::TupleOp>(location, type, parts);
-}
-
 void ReplaceByPacked(mlir::OpBuilder builder, mlir::ValueRange old, mlir::ValueRange leaves) {
+  const auto take = [&](mlir::Type) { return std::exchange(leaves, leaves.drop_front()).front(); };
   for (mlir::Value value : old)
-    value.replaceAllUsesWith(Pack(builder, value.getLoc(), value.getType(), leaves));
+    value.replaceAllUsesWith(Pack(builder, value.getLoc(), value.getType(), take));
 }
 
 void UnpackBoundary(mlir::Operation* op, mlir::Block& body) {

@@ -1,29 +1,10 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/program_attrs.h"
 #include "mlir/IR/Builders.h"
+#include "passes/containers.h"
 #include "passes/flatten.h"
 
 namespace lamina::passes {
-namespace {
-
-// Builds a value of `type` from new arguments, which follow all others.
-mlir::Value Rebuild(mlir::Type type, mlir::OpBuilder& builder, mlir::Location location) {
-  const auto item_types = ir::ItemTypes(type);
-  if (!item_types) return builder.getBlock()->addArgument(type, location);
-  llvm::SmallVector<mlir::Value> items;
-  for (const mlir::Type item : *item_types) {
-    Require(ir::IsTensor(item) || ir::ItemTypes(item), ErrorKind::kType,
-            "a container argument can hold only tensors and other containers");
-    items.push_back(Rebuild(item, builder, location));
-  }
-  if (const auto dict = mlir::dyn_cast<ir::DictType>(type)) {
-    return builder.create<ir::DictOp>(location, type, dict.getKeys(), items);
-  }
-  if (mlir::isa<ir::ListType>(type)) return builder.create<ir::ListOp>(location, type, items);
-  return builder.create<ir::TupleOp>(location, type, items);
-}
-
-}  // namespace
 
 void FlattenArguments(mlir::func::FuncOp graph) {
   llvm::ArrayRef<mlir::Type> nested = graph.getArgumentTypes();
@@ -36,7 +17,12 @@ void FlattenArguments(mlir::func::FuncOp graph) {
   llvm::SmallVector<mlir::DictionaryAttr> attrs;
   for (unsigned i = 0; i < old_count; ++i) {
     mlir::BlockArgument old = body.getArgument(i);
-    old.replaceAllUsesWith(Rebuild(old.getType(), builder, old.getLoc()));
+    // The new arguments follow all others.
+    old.replaceAllUsesWith(Pack(builder, old.getLoc(), old.getType(), [&](mlir::Type leaf) {
+      Require(leaf == old.getType() || ir::IsTensor(leaf), ErrorKind::kType,
+              "a container argument can hold only tensors and other containers");
+      return body.addArgument(leaf, old.getLoc());
+    }));
     const mlir::DictionaryAttr own =
         ir::ItemTypes(old.getType()) ? nullptr : graph.getArgAttrDict(i);
     attrs.resize(body.getNumArguments() - old_count, own ? own : builder.getDictionaryAttr({}));

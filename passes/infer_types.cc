@@ -1,4 +1,5 @@
 #include "ir/dialect/conversions.h"
+#include "ir/dialect/program_attrs.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/passes.h"
 #include "passes/subscripts.h"
@@ -10,10 +11,9 @@ namespace {
 using TypeList = llvm::SmallVector<mlir::Type>;
 
 TypeList ElementTypes(mlir::Type container) {
-  if (const auto list = mlir::dyn_cast<ir::ListType>(container))
-    return TypeList(list.getElements());
-  if (const auto dict = mlir::dyn_cast<ir::DictType>(container)) return TypeList(dict.getValues());
-  return TypeList(mlir::cast<mlir::TupleType>(container).getTypes());
+  const auto items = ir::ItemTypes(container);
+  if (!items) Fail(ErrorKind::kType, "only a tensor, list, tuple or dict has items");
+  return TypeList(*items);
 }
 
 // What iterating over a value gives; absent if the length is not known.
