@@ -121,6 +121,19 @@ class GradScaler:
             )
         self._progress[id(optimizer)] = _Progress(overflowed)
 
+    def overflowed(self, optimizer: Optimizer) -> Tensor:
+        """A 0-d bool: whether this iteration's gradients were not finite, so that it is skipped.
+
+        It is known from `unscale_` or `step` until `update`, and is always false if disabled.
+        """
+        if not self._enabled:
+            return lamina.zeros((), dtype=_types.bool_, device=self._scale.device)
+        if id(optimizer) not in self._progress:
+            raise RuntimeError(
+                "overflowed() must follow step() or unscale_(), and precede update()"
+            )
+        return self._progress[id(optimizer)].overflowed.clone()
+
     def _groups_in_step(self) -> list[ProcessGroup]:
         """Those that have averaged gradients since the loss was scaled."""
         if (before := self._averaged_before) is None:

@@ -55,6 +55,20 @@ def test_a_fixed_scale_stays_but_still_skips():
     assert (scaler.get_scale(), weight.tolist()) == (1024, [-1, -2])
 
 
+@pytest.mark.parametrize("enabled", [True, False])
+def test_it_tells_whether_this_step_overflowed(enabled):
+    weight = nn.Parameter(lamina.zeros(2))
+    scaler, optimizer = amp.GradScaler("cpu", enabled=enabled), optim.SGD([weight])
+    for slope in (1, math.inf):
+        scaler.scale((weight * slope).sum()).backward()
+        scaler.step(optimizer)
+        assert scaler.overflowed(optimizer).item() is (enabled and slope == math.inf)
+        scaler.update()
+    if enabled:
+        with pytest.raises(RuntimeError, match="must follow step"):
+            scaler.overflowed(optimizer)
+
+
 def test_the_scale_never_grows_to_infinity():
     weight = nn.Parameter(lamina.zeros(2))
     scaler = amp.GradScaler("cpu", 2.0**127, growth_interval=1)

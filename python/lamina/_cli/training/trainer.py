@@ -74,7 +74,7 @@ class Trainer:
             nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip_norm)
         self.scaler.step(self.optimizer)
         if self.scaler.is_enabled():
-            self._skipped += self.scaler._progress[id(self.optimizer)].overflowed.to(self._skipped)
+            self._skipped += self.scaler.overflowed(self.optimizer).to(self._skipped)
         self.scaler.update()
         # Gradients that are gone by the end of the graph need no memory of their own.
         self.optimizer.zero_grad()
