@@ -9,6 +9,7 @@ import lamina
 from lamina import nn
 from lamina._cli import model_file
 from lamina.amp._levels import LEVELS, initialize
+from lamina.nn._weights_file import read_weights
 from lamina.program import _specs
 from lamina.program._call import Call, FunctionModule, invoke_plainly
 
@@ -18,8 +19,6 @@ _HALF_TYPES = {
     "fp16": lamina.float16,
     "bf16": lamina.bfloat16,
 }
-# Under which a checkpoint of a whole training run may keep the model's state.
-_STATE_KEYS = ("model", "state_dict", "model_state_dict")
 _WRAPPER_PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")
 
 
@@ -99,17 +98,6 @@ def _built_in(name: str, state: Mapping[str, Any]) -> nn.Module:
         if getattr(state.get(key), "ndim", 0) > 1:
             options[option] = state[key].shape[dim]
     return CLASSIFIERS[name](**options)
-
-
-def read_weights(path: str) -> dict[str, Any]:
-    """The state dict in a checkpoint, without the prefixes that wrappers give its keys."""
-    state = lamina.load(path, map_location="cpu")
-    for key in _STATE_KEYS:
-        if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
-            state = state[key]
-    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
-        raise ValueError(f"'{path}' must hold a state dict, but holds a {type(state).__name__}")
-    return dict(state)
 
 
 def _load(model: nn.Module, state: dict[str, Any]) -> None:

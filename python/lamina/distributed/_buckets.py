@@ -23,14 +23,6 @@ def _dense_strides(tensor: Tensor) -> tuple[int, ...]:
     return tuple(strides)
 
 
-def require_dense(parameters: Iterable[Tensor], user: str) -> None:
-    """Raises for the rows of a `MapTensor` that is trained, which no bucket can hold."""
-    from lamina.nn._map_parameter import MapParameter
-
-    if any(isinstance(each, MapParameter) and each.requires_grad for each in parameters):
-        raise NotImplementedError(f"{user} cannot share a trainable MapTensor among ranks")
-
-
 def memory_order(tensor: Tensor) -> list[int]:
     """What the place of a tensor's elements in a bucket depends on, beside its shape."""
     return [dim for dim in _C.memory_order(tensor) if tensor.shape[dim] != 1]

@@ -213,7 +213,7 @@ def gather(
     if is_outsider(group):
         return None
     members, own = resolve(group), plain(tensor)
-    root = position(members, "dst", 0 if dst is None and group_dst is None else dst, group_dst)
+    root = position(members, "dst", dst, group_dst, default=0)
     received = _list_of_root(members, root, gather_list, "gather_list", own)
     label = f"gather(dst={members._ranks[root]})"
     return handle(
@@ -233,7 +233,7 @@ def scatter(
     if is_outsider(group):
         return None
     members, own = resolve(group), plain(tensor)
-    root = position(members, "src", 0 if src is None and group_src is None else src, group_src)
+    root = position(members, "src", src, group_src, default=0)
     sent = _list_of_root(members, root, scatter_list, "scatter_list", own)
     label = f"scatter(src={members._ranks[root]})"
     return handle(_exchange(members, label, sent, _only_for(root, own, members.size())), async_op)

@@ -118,8 +118,19 @@ def resolve(given: GroupLike) -> ProcessGroup:
     return given or group.WORLD
 
 
-def position(members: ProcessGroup, name: str, rank: int | None, group_rank: int | None) -> int:
-    """The group's rank that one of the arguments `name` and `group_{name}` means."""
+def position(
+    members: ProcessGroup,
+    name: str,
+    rank: int | None,
+    group_rank: int | None,
+    default: int | None = None,
+) -> int:
+    """The group's rank that one of the arguments `name` and `group_{name}` means.
+
+    With neither, it is that of the world's rank `default`.
+    """
+    if rank is None and group_rank is None:
+        rank = default
     if (rank is None) == (group_rank is None):
         raise ValueError(f"give exactly one of {name} and group_{name}")
     ranks = members._ranks if group_rank is None else list(range(members.size()))

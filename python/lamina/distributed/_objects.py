@@ -63,7 +63,7 @@ def gather_object(
     if is_outsider(group):
         return
     members = resolve(group)
-    root = position(members, "dst", 0 if dst is None and group_dst is None else dst, group_dst)
+    root = position(members, "dst", dst, group_dst, default=0)
     if members.rank() == root:
         require_one_each(object_gather_list, "object_gather_list", members.size())
     elif object_gather_list:
@@ -84,7 +84,7 @@ def broadcast_object_list(
     if is_outsider(group):
         return
     members = resolve(group)
-    root = position(members, "src", 0 if src is None and group_src is None else src, group_src)
+    root = position(members, "src", src, group_src, default=0)
     data = pickle.dumps(list(object_list)) if members.rank() == root else b""
     label = f"broadcast_object_list({len(object_list)} objects, src={members._ranks[root]})"
     received = _exchange(members, label, [data] * members.size())[root]
@@ -103,7 +103,7 @@ def scatter_object_list(
     if is_outsider(group):
         return
     members = resolve(group)
-    root = position(members, "src", 0 if src is None and group_src is None else src, group_src)
+    root = position(members, "src", src, group_src, default=0)
     if not isinstance(scatter_object_output_list, list) or not scatter_object_output_list:
         raise ValueError("scatter_object_output_list must be a list with at least one entry")
     sent = [b""] * members.size()

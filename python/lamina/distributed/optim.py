@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lamina._tensor import Tensor
-from lamina.distributed._buckets import broadcast_all, require_dense
+from lamina.distributed._buckets import broadcast_all
 from lamina.distributed._groups import GroupLike, position, resolve
 from lamina.distributed._objects import gathered_on
+from lamina.nn._map_parameter import MapParameter
 from lamina.optim.optimizer import Optimizer, ParamsT, StateDict
 from lamina.utils._pytree import tree_map_only
 
@@ -55,8 +56,12 @@ class ZeroRedundancyOptimizer(Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Adds parameters with settings of their own. Every rank must add the same."""
         super().add_param_group(param_group)
-        if self.process_group.size() > 1:
-            require_dense(param_group["params"], type(self).__name__)
+        # No bucket can hold the rows of a map.
+        maps = [each for each in param_group["params"] if isinstance(each, MapParameter)]
+        if self.process_group.size() > 1 and any(each.requires_grad for each in maps):
+            raise NotImplementedError(
+                f"{type(self).__name__} cannot share a trainable MapTensor among ranks"
+            )
         loads = [sum(parameter.numel() for parameter in share) for share in self._shares]
         for parameter in sorted(param_group["params"], key=Tensor.numel, reverse=True):
             owner = loads.index(min(loads))

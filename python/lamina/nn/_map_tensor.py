@@ -238,7 +238,7 @@ class MapTensor(Module):
         seed = lamina.tensor(core.initializer()[2], device=self.device)
         return zip(_STATE_NAMES, (self.keys(), self.values(), seed), strict=True)
 
-    def _load_from_state_dict(
+    def _load_own_state(
         self,
         state_dict: dict[str, Any],
         prefix: str,
@@ -248,9 +248,6 @@ class MapTensor(Module):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        problems = (missing_keys, unexpected_keys, error_msgs)
-        for hook in self._load_state_dict_pre_hooks.values():
-            hook(self, state_dict, prefix, local_metadata, strict, *problems)
         names = [prefix + name for name in _STATE_NAMES]
         missing_keys += (missing := [name for name in names if name not in state_dict])
         unexpected_keys += [k for k in state_dict if k.startswith(prefix) and k not in names]

@@ -7,34 +7,25 @@ import sys
 import tempfile
 from pathlib import Path
 
+from lamina.program import _ptx
+
 ARCHITECTURES = ("sm_80", "sm_90")
 
-_HEADER = re.compile(r"\.version .*?\.address_size 64\n", re.S)
-_DECLARED = re.compile(
-    r"^(?:\.\w+ +)*(?:\.entry +|\.func +(?:\(.*?\) *)?|\.(?:global|const|shared) .*?\.[a-z]\d+ +)"
-    r"([\w$]+)",
-    re.M,
-)
 
-
-def _join(modules):
-    """One module for many, since ptxas takes longer to start than to assemble a kernel."""
-    (header,) = {_HEADER.search(module)[0] for module in modules}
-    parts = [header]
-    for number, module in enumerate(modules):
-        names = "|".join(map(re.escape, set(_DECLARED.findall(module))))
-        body = module.partition(header)[2]
-        parts.append(re.sub(rf"(?<![\w$.%])({names})(?![\w$.])", rf"\1_{number}", body))
-    return "".join(parts)
+def _version_and_target(module):
+    return re.findall(r"^\.(?:version|target) .*", module, re.M)
 
 
 def assemble(modules, architecture, optimize=True):
     """Fails unless all modules assemble. Gives the bytes that each function spills."""
     spills = []
-    by_header = sorted(modules, key=lambda module: _HEADER.search(module)[0])
-    for _, group in itertools.groupby(by_header, key=lambda module: _HEADER.search(module)[0]):
+    # Many at once, since ptxas takes longer to start than to assemble a kernel.
+    for _, group in itertools.groupby(
+        sorted(modules, key=_version_and_target), _version_and_target
+    ):
         for batch in itertools.batched(group, 50):
-            spills += _assemble_one(_join(batch), architecture, optimize)
+            joined = _ptx.join((f"k{number}", module) for number, module in enumerate(batch))
+            spills += _assemble_one(joined, architecture, optimize)
     assert len(spills) >= len(modules) > 0
     return spills
 

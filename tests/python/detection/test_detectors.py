@@ -155,7 +155,8 @@ def test_a_backbone_with_one_map_and_a_new_predictor():
     assert losses["loss_classifier"].item() == pytest.approx(math.log(3), abs=0.2)
 
 
-def test_weights_load_under_their_published_keys(tmp_path):
+@pytest.mark.parametrize("within", [None, "model", "state_dict"])
+def test_weights_load_under_their_published_keys(within, tmp_path):
     source = small()
     published = {}
     for key, value in source.state_dict().items():
@@ -163,7 +164,7 @@ def test_weights_load_under_their_published_keys(tmp_path):
         key = re.sub(r"mask_head\.(\d)\.0", lambda m: f"mask_head.mask_fcn{int(m[1]) + 1}", key)
         published[key] = value + 1
     assert "roi_heads.mask_head.mask_fcn2.bias" in published
-    lamina.save(published, tmp_path / "weights.pth")
+    lamina.save({within: published} if within else published, tmp_path / "weights.pth")
     loaded = small(weights=tmp_path / "weights.pth").state_dict()
     lamina.testing.assert_close(list(loaded.values()), list(published.values()))
 

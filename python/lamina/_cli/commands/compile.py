@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lamina import _C
 from lamina._cli import diagnostics, models
+from lamina.nn._weights_file import read_weights
 from lamina.program import _ptx
 from lamina.program._export import export
 from lamina.serialization._atomic import replacing
@@ -71,7 +72,7 @@ def _stored_source(arguments: argparse.Namespace) -> _C.program.Source:
         source = _C.program.parse(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), bytes(path))
     else:
         source = _C.program.read_source(bytes(path))
-    state = models.read_weights(arguments.weights) if arguments.weights else None
+    state = read_weights(arguments.weights) if arguments.weights else None
     for name, dtype, shape, _ in source.weights() if state is not None else ():
         assert state is not None
         if getattr(state.get(name), "shape", None) != shape:

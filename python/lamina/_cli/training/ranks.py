@@ -7,8 +7,6 @@ import lamina
 import lamina.distributed as dist
 from lamina import nn
 
-_LOCAL_RANK_VARIABLES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
-
 
 class Ranks:
     """This process's place among the ranks, and its device."""
@@ -22,7 +20,7 @@ class Ranks:
         self.device = device
         if device.type == "cuda":
             if device.index is None:
-                local = next(filter(None, map(os.environ.get, _LOCAL_RANK_VARIABLES)), self.index)
+                local = os.environ.get("LOCAL_RANK") or self.index
                 self.device = lamina.device("cuda", int(local) % lamina.cuda.device_count())
             lamina.cuda.set_device(self.device)
 

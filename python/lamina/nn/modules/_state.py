@@ -164,7 +164,18 @@ class Stateful:
         problems = (missing_keys, unexpected_keys, error_msgs)
         for hook in self._load_state_dict_pre_hooks.values():
             hook(self, state_dict, prefix, local_metadata, strict, *problems)
+        self._load_own_state(state_dict, prefix, local_metadata, strict, *problems)
 
+    def _load_own_state(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
         assign = local_metadata.get("assign_to_params_buffers", False)
         names = [name for name, _ in self._own_state()]
         for name in names:

@@ -4,17 +4,10 @@ from collections.abc import Iterator, Sized
 
 import numpy as np
 
-import lamina
+import lamina.distributed as dist
 from lamina.utils.data.sampler import Sampler
 
 __all__ = ["DistributedSampler"]
-
-
-def _ask_process_group(question: str) -> int:
-    distributed = getattr(lamina, "distributed", None)
-    if distributed is None or not distributed.is_initialized():
-        raise ValueError("without a process group, DistributedSampler needs num_replicas and rank")
-    return int(getattr(distributed, question)())
 
 
 class DistributedSampler(Sampler[int]):
@@ -33,10 +26,14 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
+        if (num_replicas is None or rank is None) and not dist.is_initialized():
+            raise ValueError(
+                "without a process group, DistributedSampler needs num_replicas and rank"
+            )
         if num_replicas is None:
-            num_replicas = _ask_process_group("get_world_size")
+            num_replicas = dist.get_world_size()
         if rank is None:
-            rank = _ask_process_group("get_rank")
+            rank = dist.get_rank()
         if not 0 <= rank < num_replicas:
             raise ValueError(f"the rank must be in [0, {num_replicas}), but got {rank}")
         self.dataset = dataset

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
-import lamina
 from lamina import Tensor
+from lamina.nn._weights_file import read_weights
 
 type Weights = Mapping[str, Tensor] | str | os.PathLike[str]
 
@@ -20,8 +20,4 @@ def state_of(weights: Weights) -> Mapping[str, Tensor]:
             f"there is no file of weights '{weights}'. lamina downloads none: pass the path of a "
             "file, such as one of torchvision's"
         )
-    state = lamina.load(weights, map_location="cpu")
-    if not isinstance(state, Mapping):
-        raise ValueError(f"'{weights}' must hold a state_dict, but has {type(state).__name__}")
-    # A training checkpoint has the weights beside the optimizer's state.
-    return state["model"] if isinstance(state.get("model"), Mapping) else state
+    return read_weights(weights)
