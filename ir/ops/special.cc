@@ -161,20 +161,34 @@ const OpDef& kHypot = Define({
         },
 });
 
+// Equal infinities have no difference.
+Scalar Gap(Scalar a, Scalar b) { return Select(Eq(a, b), 0, Abs(a - b)); }
+
 const OpDef& kLogAddExp = Define({
     .name = "logaddexp",
     .operands = 2,
     .infer = Floating,
-    .element =
-        [](Scalars in) {
-          // Equal infinities have no difference.
-          const Scalar gap = Select(Eq(in[0], in[1]), 0, Abs(in[0] - in[1]));
-          return Maximum(in[0], in[1]) + Log1p(Exp(-gap));
-        },
+    .element = [](Scalars in) { return Maximum(in[0], in[1]) + Log1p(Exp(-Gap(in[0], in[1]))); },
     .gradient =
         [](const Backward& b) {
           return b.Each([&] { return b.grad() * Sigmoid(b.input(0) - b.input(1)); },
                         [&] { return b.grad() * Sigmoid(b.input(1) - b.input(0)); });
+        },
+});
+
+const OpDef& kLogAddExp2 = Define({
+    .name = "logaddexp2",
+    .operands = 2,
+    .infer = Floating,
+    .element =
+        [](Scalars in) {
+          return Maximum(in[0], in[1]) + (Log1p(Exp(-ln2 * Gap(in[0], in[1]))) / ln2);
+        },
+    .gradient =
+        [](const Backward& b) {
+          const Value lead = (b.input(0) - b.input(1)) * ln2;
+          return b.Each([&] { return b.grad() * Sigmoid(lead); },
+                        [&] { return b.grad() * Sigmoid(-lead); });
         },
 });
 

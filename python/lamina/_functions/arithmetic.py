@@ -1,19 +1,21 @@
-"""Sums, products, quotients and powers."""
+"""Sums, products, quotients and powers, and the elementwise formulas that are made of ops."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from lamina import _C, _types
-from lamina._functions.support import Operand, apply, cast, ops
+from lamina._functions.support import Operand, apply, cast, floating, ops, store, widened
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
 
 __all__ = [
-    "abs", "absolute", "add", "addcdiv", "addcmul", "copysign", "div", "divide", "floor_divide",
-    "fmod", "lerp", "mul", "multiply", "neg", "negative", "pow", "reciprocal", "remainder", "rsub",
-    "sgn", "sign", "square", "sub", "subtract", "true_divide",
+    "abs", "absolute", "add", "addcdiv", "addcmul", "copysign", "deg2rad", "div", "divide", "exp2",
+    "floor_divide", "fmod", "frac", "lerp", "logit", "mul", "multiply", "nan_to_num", "neg",
+    "negative", "pow", "rad2deg", "reciprocal", "relu", "remainder", "round", "rsub", "sgn", "sign",
+    "sinc", "square", "sub", "subtract", "true_divide", "xlogy",
 ]  # fmt: skip
 
 
@@ -147,6 +149,78 @@ def addcdiv(
 def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input + weight * (end - input)`."""
     return apply(ops.lerp, out, input, end, weight)
+
+
+def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`max(input, 0)`."""
+    return ops.relu(input) if out is None else apply(ops.relu, out, input)
+
+
+def exp2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`2 ** input`."""
+    return apply(ops.pow, out, 2.0, input)
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Rounds to the nearest multiple of `10 ** -decimals`; ties go to the even one."""
+    if decimals == 0:
+        return apply(ops.round, out, input)
+    if not input.dtype.is_floating_point:
+        raise RuntimeError(f"round: decimals need a floating-point input, but got {input.dtype}")
+    scale = 10.0 ** math.fabs(decimals)
+    there, back = (ops.mul, ops.div) if decimals > 0 else (ops.div, ops.mul)
+    return store(cast(back(ops.round(there(widened(input), scale)), scale), input.dtype), out)
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The fractional part, with the sign of `input`."""
+    return apply(ops.sub, out, input, ops.trunc(input))
+
+
+def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`sin(pi * input) / (pi * input)`, and 1 at 0."""
+    input = floating(input)
+    angle = ops.where(input == 0, 1, widened(input) * math.pi)
+    return store(cast(ops.where(input == 0, 1, ops.sin(angle) / angle), input.dtype), out)
+
+
+def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Degrees as radians."""
+    return apply(ops.mul, out, input, math.pi / 180)
+
+
+def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Radians as degrees."""
+    return apply(ops.mul, out, input, 180 / math.pi)
+
+
+def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of `sigmoid`. With `eps`, the input is first clamped to `[eps, 1 - eps]`."""
+    input = floating(input)
+    p = widened(input) if eps is None else ops.clamp(widened(input), eps, 1 - eps)
+    return store(cast(ops.log(p / (1 - p)), input.dtype), out)
+
+
+def xlogy(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input * log(other)`, but 0 where `input` is 0 and `other` is not NaN."""
+    return apply(ops.xlogy, out, input, other)
+
+
+def nan_to_num(
+    input: Tensor,
+    nan: float | None = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Replaces NaN and the infinities, by default with 0 and the dtype's finite extremes."""
+    if not input.dtype.is_floating_point:
+        return apply(ops.clone, out, input)
+    largest = _types.finfo(input.dtype).max
+    posinf = largest if posinf is None else posinf
+    neginf = -largest if neginf is None else neginf
+    return apply(ops.nan_to_num, out, input, float(nan or 0), float(posinf), float(neginf))
 
 
 absolute = abs

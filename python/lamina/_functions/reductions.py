@@ -18,6 +18,7 @@ from lamina._functions.support import (
     renamed,
     store,
     store_pair,
+    takes_axis,
     widened,
 )
 
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
     from lamina._tensor import Tensor
 
 __all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "logsumexp",
-    "max", "mean", "min", "nanmean", "nansum", "prod", "sum",
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "log_softmax",
+    "logsumexp", "max", "mean", "min", "nanmean", "nansum", "prod", "softmax", "sum",
 ]  # fmt: skip
 
 
@@ -162,6 +163,22 @@ def logsumexp(
 ) -> Tensor:
     """`log(sum(exp(input)))`, with no overflow on the way."""
     return store(ops.logsumexp(floating(input), *reduced_over(input, dim, keepdim, names)), out)
+
+
+@takes_axis
+def softmax(
+    input: Tensor, dim: int, dtype: _types.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`exp(input)`, scaled to add up to 1 along `dim`. The input is first cast to `dtype`."""
+    return apply(ops.softmax, out, cast(input, dtype), dim)
+
+
+@takes_axis
+def log_softmax(
+    input: Tensor, dim: int, dtype: _types.dtype | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The logarithm of `softmax`, accurate where that underflows."""
+    return apply(ops.log_softmax, out, cast(input, dtype), dim)
 
 
 def _extreme(op: Any, input: Tensor, dim: Any, keepdim: bool, names: NumpyNames) -> Tensor:

@@ -153,6 +153,7 @@ CASES = [
     binary("atan2", lambda y, x: np.arctan2(y * 1.0, x * 1.0), result=floating),
     binary("hypot", np.hypot, FLOATS),
     binary("logaddexp", np.logaddexp, FLOATS),
+    binary("logaddexp2", np.logaddexp2, FLOATS),
     binary("copysign", np.copysign, NUMBERS, result=floating),
     binary(
         "xlogy",

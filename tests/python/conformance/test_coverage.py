@@ -24,7 +24,8 @@ def ops_named_in_python():
     sources = (
         p for p in root.rglob("*.py") if p.relative_to(root).parts[0] not in STATEFUL_PACKAGES
     )
-    names = {name for path in sources for name in re.findall(r"\bops\.(\w+)", path.read_text())}
+    pattern = re.compile(r'(?:\bops\.|\b_unary\("|\b_binary\(")(\w+)')
+    names = {name for path in sources for name in pattern.findall(path.read_text())}
     return (names & set(dir(_C.ops))) - NEED_SEVERAL_GPUS - NEED_A_PENDING_INDEX
 
 
