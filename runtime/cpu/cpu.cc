@@ -8,7 +8,7 @@
 #include "runtime/checks.h"
 #include "runtime/cpu/allocator.h"
 #include "runtime/cpu/kernel_cache.h"
-#include "runtime/cpu/onednn/onednn.h"
+#include "runtime/cpu/library/library.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::runtime::cpu {
@@ -84,7 +84,7 @@ class CpuBackend final : public Backend {
     return kernels_.Load(image);
   }
   std::shared_ptr<const LibraryPlan> Prepare(const LibraryCall& call) override {
-    return onednn::Prepare(call);
+    return library::Prepare(call);
   }
 
   std::string architecture() const override { return "cpu"; }

@@ -1,4 +1,4 @@
-#include "runtime/cpu/onednn/onednn.h"
+#include "runtime/cpu/library/library.h"
 
 #include <list>
 #include <mutex>
@@ -8,12 +8,14 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/fork_safe_mutex.h"
-#include "runtime/cpu/onednn/convolution.h"
-#include "runtime/cpu/onednn/matmul.h"
-#include "runtime/cpu/onednn/program.h"
+#include "runtime/cpu/library/onednn_convolution.h"
+#include "runtime/cpu/library/onednn_matmul.h"
+#include "runtime/cpu/library/program.h"
+#include "runtime/cpu/library/tiled.h"
+#include "runtime/cpu/products/tasks.h"
 #include "runtime/thread_pool.h"
 
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 namespace {
 
 using PlanPointer = std::shared_ptr<const LibraryPlan>;
@@ -50,18 +52,47 @@ class PlanCache {
 ForkSafeMutex& mutex = *new ForkSafeMutex;
 PlanCache& cache = *new PlanCache;
 
-std::string KeyOf(const LibraryCall& call, int threads) {
+std::string KeyOf(const LibraryCall& call, int threads, const products::Tiles* tiles) {
   const ConvolutionGeometry& geometry = call.geometry;
-  std::string key = Str(threads, ' ', static_cast<int>(call.op), static_cast<int>(call.activation),
+  std::string key = Str(threads, ' ', reinterpret_cast<uintptr_t>(tiles), ' ',
+                        static_cast<int>(call.op), static_cast<int>(call.activation),
                         geometry.strides, geometry.padding, geometry.dilations, geometry.groups);
   for (const TensorLayout& tensor : call.tensors) key += Str(tensor.sizes, tensor.strides);
   return key;
 }
 
-PlanPointer MakePlan(const LibraryCall& call, int threads) {
+// A pass of its own, because the ReLU that oneDNN can fuse turns NaN into 0.
+void AddRelu(Program& program, const Tensor& dense) {
+  constexpr int64_t kElementsWorthSharing = 16384;
+  const auto relu = [count = dense.layout.element_count()](Program::Addresses addresses) {
+    ParallelFor(count, kElementsWorthSharing, [values = addresses[0]](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+    });
+  };
+  program.Add("relu", relu, {dense.place});
+}
+
+bool AddWork(Program& program, const LibraryCall& call, const products::Tiles* tiles) {
+  if (call.op == LibraryOp::kMatmul) {
+    const Matmul matmul(call);
+    if (tiles != nullptr && SuitsTiles(matmul, *tiles)) {
+      AddTiled(program, matmul, *tiles);
+    } else {
+      AddOneDnn(program, matmul);
+    }
+    if (call.activation == Activation::kRelu) AddRelu(program, matmul.result);
+    return true;
+  }
+  const Convolution convolution(call);
+  if (tiles == nullptr || !SuitsTiles(convolution)) return AddOneDnn(program, convolution);
+  AddTiled(program, convolution, *tiles);
+  return true;
+}
+
+PlanPointer MakePlan(const LibraryCall& call, int threads, const products::Tiles* tiles) {
   try {
-    return call.op == LibraryOp::kMatmul ? PlanMatmul(call, threads)
-                                         : PlanConvolution(call, threads);
+    auto program = std::make_shared<Program>(products::UsefulThreads(MultiplyAdds(call), threads));
+    return AddWork(*program, call, tiles) ? program : nullptr;
   } catch (const dnnl::error& error) {
     Require(error.status != dnnl_out_of_memory, ErrorKind::kOutOfMemory, "out of memory: oneDNN ",
             error.what());
@@ -71,19 +102,19 @@ PlanPointer MakePlan(const LibraryCall& call, int threads) {
 
 }  // namespace
 
-PlanPointer Prepare(const LibraryCall& call) {
+PlanPointer Prepare(const LibraryCall& call, const products::Tiles* tiles) {
   for (const TensorLayout& tensor : call.tensors) {
     if (tensor.dtype != DType::kFloat32) return nullptr;
   }
   const int threads = NumThreads();
-  std::string key = KeyOf(call, threads);
+  std::string key = KeyOf(call, threads, tiles);
   const std::scoped_lock lock(mutex);
   if (const PlanPointer* plan = cache.Find(key)) return *plan;
-  return cache.Insert(std::move(key), MakePlan(call, threads));
+  return cache.Insert(std::move(key), MakePlan(call, threads, tiles));
 }
 
 std::string Describe(const LibraryPlan& plan) {
   return dynamic_cast<const Program&>(plan).description();
 }
 
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

@@ -1,4 +1,4 @@
-#include "runtime/cpu/onednn/strided.h"
+#include "runtime/cpu/library/strided.h"
 
 #include <algorithm>
 #include <functional>
@@ -7,7 +7,7 @@
 
 #include "runtime/thread_pool.h"
 
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 namespace {
 
 Dims Iota(size_t count) {
@@ -57,6 +57,13 @@ Strided Dense(const Dims& sizes, const Dims& order) {
 }
 
 Strided RowMajor(const Dims& sizes) { return Dense(sizes, Iota(sizes.size())); }
+
+Strided ChannelsLast(const Dims& sizes) {
+  Dims order = {0};
+  for (int64_t axis = 2; axis < std::ssize(sizes); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return Dense(sizes, order);
+}
 
 Strided Transposed(Strided layout) {
   const size_t rows = layout.sizes.size() - 2;
@@ -116,4 +123,4 @@ void StridedCopy::CopyRows(float* to, const float* from, int64_t begin, int64_t 
   }
 }
 
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

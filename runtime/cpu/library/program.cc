@@ -1,4 +1,4 @@
-#include "runtime/cpu/onednn/program.h"
+#include "runtime/cpu/library/program.h"
 
 #include <oneapi/dnnl/dnnl_threadpool.h>
 
@@ -10,12 +10,10 @@
 #include "runtime/base/error.h"
 #include "runtime/thread_pool.h"
 
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 namespace {
 
 constexpr int64_t kWorkspaceAlignment = 256;
-// A few microseconds of work, which is what it takes to gain from another thread.
-constexpr double kMultiplyAddsPerThread = 1 << 17;
 
 constinit thread_local bool in_parallel = false;
 
@@ -50,11 +48,6 @@ bool Holds(const Strided& layout, const Format& format) {
 }
 
 }  // namespace
-
-Tensor TensorOf(const LibraryCall& call, size_t index) {
-  const TensorLayout& layout = call.tensors[index];
-  return {{.tensor = static_cast<int>(index)}, {layout.sizes, layout.strides}};
-}
 
 const dnnl::engine& Engine() {
   static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -115,7 +108,9 @@ class Program::Context {
     size_t next = 0;
     for (const auto& stage : program_.stages_) {
       if (const auto* plain = std::get_if<RoutineStage>(&stage)) {
-        plain->routine(address_of(plain->to), address_of(plain->from));
+        SmallVector<float*> addresses;
+        for (const Place place : plain->places) addresses.push_back(address_of(place));
+        plain->routine(addresses);
         continue;
       }
       const auto& [primitive, arguments] = std::get<PrimitiveStage>(stage);
@@ -141,9 +136,7 @@ class Program::Context {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-Program::Program(int threads, double multiply_adds)
-    : threads_(static_cast<int>(
-          std::clamp<double>(multiply_adds / kMultiplyAddsPerThread, 1, threads))) {
+Program::Program(int threads) : threads_(threads) {
   dnnl_threadpool_interop_set_max_concurrency(threads_);
 }
 
@@ -176,8 +169,8 @@ void Program::Add(const dnnl::primitive_desc& primitive, const std::vector<Argum
   }
 }
 
-void Program::Add(std::string_view name, Routine routine, Place to, Place from) {
-  stages_.emplace_back(RoutineStage{std::move(routine), to, from});
+void Program::Add(std::string_view name, Routine routine, std::vector<Place> places) {
+  stages_.emplace_back(RoutineStage{std::move(routine), std::move(places)});
   NoteStage(name);
 }
 
@@ -196,8 +189,8 @@ void Program::AddCopy(const Tensor& to, const Tensor& from) {
   if (from.layout.IsNested()) {
     return AddReorder(to.place, FormatOf(to.layout), from.place, FormatOf(from.layout));
   }
-  Add("copy", std::bind_front(&StridedCopy::Run, StridedCopy(to.layout, from.layout)), to.place,
-      from.place);
+  const StridedCopy copy(to.layout, from.layout);
+  Add("copy", [copy](Addresses at) { copy.Run(at[0], at[1]); }, {to.place, from.place});
 }
 
 void Program::Run(std::span<void* const> tensors, void* workspace, Stream& /*stream*/) const {
@@ -235,4 +228,4 @@ void Program::NoteStage(std::string_view name) {
   description_ += Str(description_.empty() ? "" : ", ", name);
 }
 
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

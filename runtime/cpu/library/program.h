@@ -1,4 +1,4 @@
-// A library plan as a short list of stages: one of oneDNN's primitives, with the copies that bring
+// A library plan as a short list of stages: the product itself, with the copies that bring
 // operands into the layouts it wants and take its result back.
 #pragma once
 
@@ -12,10 +12,10 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/cpu/onednn/strided.h"
+#include "runtime/cpu/library/strided.h"
 #include "runtime/library_call.h"
 
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 
 using Format = dnnl::memory::desc;
 
@@ -31,9 +31,6 @@ struct Tensor {
   Strided layout;
 };
 
-// The call's tensor number `index`.
-Tensor TensorOf(const LibraryCall& call, size_t index);
-
 const dnnl::engine& Engine();
 // Needs a nested layout.
 Format FormatOf(const Strided& layout);
@@ -47,9 +44,8 @@ Quality QualityOf(const dnnl::primitive_desc& primitive);
 
 class Program final : public LibraryPlan {
  public:
-  // Primitives described from now on, on this thread, are tuned to the program's share of
-  // `threads`: what `multiply_adds` can keep busy.
-  Program(int threads, double multiply_adds);
+  // Primitives described from now on, on this thread, are tuned to that many threads.
+  explicit Program(int threads);
   ~Program() override;
 
   struct Argument {
@@ -59,15 +55,17 @@ class Program final : public LibraryPlan {
   // Adds a primitive, with whatever conversions its arguments need.
   void Add(const dnnl::primitive_desc& primitive, const std::vector<Argument>& operands,
            const Argument& result);
-  // Adds plain code, which gets the addresses of two places.
-  using Routine = std::function<void(float* to, const float* from)>;
-  void Add(std::string_view name, Routine routine, Place to, Place from);
+  // Adds plain code, which gets the address of each place.
+  using Addresses = std::span<float* const>;
+  using Routine = std::function<void(Addresses)>;
+  void Add(std::string_view name, Routine routine, std::vector<Place> places);
 
   Tensor NewTensor(const Strided& layout);
   // `tensor` if it already lies as in `layout`, and otherwise a copy that does.
   Tensor Arrange(const Tensor& tensor, const Strided& layout);
   void AddCopy(const Tensor& to, const Tensor& from);
 
+  int threads() const { return threads_; }
   const std::string& description() const { return description_; }
   int64_t workspace_bytes() const override { return workspace_bytes_; }
   void Run(std::span<void* const> tensors, void* workspace, Stream& stream) const override;
@@ -84,8 +82,7 @@ class Program final : public LibraryPlan {
   };
   struct RoutineStage {
     Routine routine;
-    Place to;
-    Place from;
+    std::vector<Place> places;
   };
   class Context;
 
@@ -103,4 +100,4 @@ class Program final : public LibraryPlan {
   mutable std::atomic<Context*> idle_context_ = nullptr;
 };
 
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

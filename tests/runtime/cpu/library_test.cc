@@ -1,5 +1,5 @@
 // Values are small integers, so every order of summation is exact and results must be equal.
-#include "runtime/cpu/onednn/onednn.h"
+#include "runtime/cpu/library/library.h"
 
 #include <gmock/gmock.h>
 
@@ -9,9 +9,10 @@
 #include <thread>
 
 #include "runtime/backend.h"
+#include "runtime/cpu/products/tile_loops.h"
 #include "tests/runtime/fixtures.h"
 
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 namespace {
 
 template <typename Visit>
@@ -121,8 +122,24 @@ std::vector<float> NaiveConvolution(const LibraryCall& call, std::vector<Array> 
   return result.data;
 }
 
-class OneDnn : public testing::Test {
+enum class Engine : uint8_t { kOneDnn, kNarrowTiles, kWideTiles, kHostTiles };
+
+// The shapes of AVX-512 are also compiled for AVX2, so that any machine tests them.
+const products::Tiles* TilesOf(Engine engine) {
+  using products::Avx2;
+  static constexpr auto kNarrow = products::TilesFor<Avx2<products::NarrowShapes>>();
+  static constexpr auto kWide = products::TilesFor<Avx2<products::WideShapes>>();
+  if (engine == Engine::kOneDnn || products::HostTiles() == nullptr) return nullptr;
+  if (engine == Engine::kHostTiles) return products::HostTiles();
+  return engine == Engine::kNarrowTiles ? &kNarrow : &kWide;
+}
+
+class Library : public testing::TestWithParam<Engine> {
  protected:
+  static std::shared_ptr<const LibraryPlan> Prepare(const LibraryCall& call) {
+    return library::Prepare(call, TilesOf(GetParam()));
+  }
+
   int64_t Between(int64_t low, int64_t high) { return low + (random_() % (high - low + 1)); }
   int64_t OneOf(const Dims& choices) { return choices[random_() % choices.size()]; }
 
@@ -198,13 +215,17 @@ class OneDnn : public testing::Test {
   std::mt19937 random_{static_cast<uint32_t>(GTEST_FLAG_GET(random_seed))};
 };
 
+INSTANTIATE_TEST_SUITE_P(Engines, Library,
+                         testing::Values(Engine::kOneDnn, Engine::kNarrowTiles, Engine::kWideTiles,
+                                         Engine::kHostTiles));
+
 // Input channels, output channels, side, kernel, stride.
 constexpr std::array<int64_t, 5> kHrNetLayers[] = {
     {3, 64, 16, 3, 2},  {64, 32, 8, 1, 1},   {18, 18, 16, 3, 1}, {36, 36, 8, 3, 1},
     {72, 72, 4, 3, 1},  {144, 144, 2, 3, 1}, {36, 18, 8, 1, 1},  {144, 72, 2, 1, 1},
     {18, 36, 16, 3, 2}, {128, 36, 8, 3, 2},  {36, 72, 8, 3, 2},  {72, 144, 4, 3, 2}};
 
-TEST_F(OneDnn, MatmulTakesAnyStrides) {
+TEST_P(Library, MatmulTakesAnyStrides) {
   for (int trial = 0; trial < 600; ++trial) {
     Dims batch(Between(0, 3));
     for (int64_t& size : batch) size = Between(1, 3);
@@ -226,7 +247,7 @@ TEST_F(OneDnn, MatmulTakesAnyStrides) {
   }
 }
 
-TEST_F(OneDnn, ConvolutionTakesAnyGeometryAndStrides) {
+TEST_P(Library, ConvolutionTakesAnyGeometryAndStrides) {
   for (int trial = 0; trial < 250; ++trial) {
     ConvolutionGeometry geometry = {.groups = OneOf({1, 1, 1, 2, 8})};
     const Dims widths = geometry.groups == 1 ? Dims{1, 3, 8, 18, 35} : Dims{1, 1, 3, 8};
@@ -257,16 +278,63 @@ TEST_F(OneDnn, ConvolutionTakesAnyGeometryAndStrides) {
   }
 }
 
-TEST_F(OneDnn, HrNetLayersAreRightAndGetFastKernels) {
+TEST_P(Library, HrNetLayersAreRightAndNeedNoCopies) {
   for (const auto& shape : kHrNetLayers) {
     for (const LibraryCall& call : Layer(3, shape)) EXPECT_TRUE(AgreesWithNaiveLoops(call));
+    if (TilesOf(GetParam()) == nullptr) continue;
     for (const LibraryCall& call : Layer(16, shape)) {
-      EXPECT_THAT(Describe(*Prepare(call)), testing::Not(testing::HasSubstr("ref")));
+      EXPECT_THAT(Describe(*Prepare(call)), testing::AnyOf("tiles", "winograd"));
     }
   }
 }
 
-TEST_F(OneDnn, ReluKeepsNaN) {
+TEST_P(Library, WeightsOfManyBlocksAreRight) {
+  for (const auto& [m, k, n] :
+       {std::array<int64_t, 3>{130, 300, 290}, {7, 600, 530}, {610, 270, 20}}) {
+    for (const Dims& a : {Dims{0, 1}, Dims{1, 0}}) {
+      for (const Dims& b : {Dims{0, 1}, Dims{1, 0}}) {
+        EXPECT_TRUE(AgreesWithNaiveLoops({.tensors = {Layout({m, k}, a), Layout({k, n}, b),
+                                                      Layout({n}, {0}), Layout({m, n}, {1, 0})}}));
+      }
+    }
+  }
+  for (const auto& shape :
+       {std::array<int64_t, 5>{130, 150, 2, 3, 1}, {3, 20, 40, 7, 2}, {300, 20, 4, 1, 2}}) {
+    for (LibraryCall& call : Layer(3, shape)) {
+      EXPECT_TRUE(AgreesWithNaiveLoops(call));
+      TensorLayout& weight = call.tensors[call.op == LibraryOp::kConvolutionWeightGradient ? 2 : 1];
+      weight = Layout(weight.sizes, ChannelsLastOrder(4));
+      EXPECT_TRUE(AgreesWithNaiveLoops(call));
+    }
+  }
+}
+
+TEST_P(Library, WinogradTakesAnyEdges) {
+  if (TilesOf(GetParam()) == nullptr) GTEST_SKIP() << "oneDNN has none on the CPU";
+  int taken = 0;
+  for (int trial = 0; trial < 12; ++trial) {
+    const int64_t groups = OneOf({1, 1, 2});
+    const Dims padding = {Between(0, 2), Between(0, 2)};
+    const Dims weight = {groups * OneOf({35, 70}), OneOf({37, 48, 67}), 3, 3};
+    const Dims input = {2, groups * weight[1], Between(9, 12), Between(9, 12)};
+    const Dims output = {2, weight[0], input[2] + (2 * padding[0]) - 2,
+                         input[3] + (2 * padding[1]) - 2};
+    const ConvolutionGeometry geometry = {{1, 1}, padding, {1, 1}, groups};
+    const LibraryCall forward = {
+        LibraryOp::kConvolution,
+        {AnyOperand(input), AnyOperand(weight), AnyOperand({weight[0]}), AnyResult(output)},
+        geometry};
+    const LibraryCall backward = {LibraryOp::kConvolutionInputGradient,
+                                  {AnyOperand(output), AnyOperand(weight), AnyResult(input)},
+                                  geometry};
+    const LibraryCall& call = trial % 2 == 0 ? forward : backward;
+    EXPECT_TRUE(AgreesWithNaiveLoops(call));
+    taken += Describe(*Prepare(call)).find("winograd") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GE(taken, 6);
+}
+
+TEST_P(Library, ReluKeepsNaN) {
   const TensorLayout square = Layout({32, 32}, {1, 0});
   const LibraryCall call = {.tensors = {square, square, square}, .activation = Activation::kRelu};
   std::vector<Array> arrays = RandomArrays(call);
@@ -274,14 +342,14 @@ TEST_F(OneDnn, ReluKeepsNaN) {
   EXPECT_TRUE(std::isnan(RunPlan(*Prepare(call), arrays)[0]));
 }
 
-TEST_F(OneDnn, RefusesOtherDTypesAndCachesPlans) {
+TEST_P(Library, RefusesOtherDTypesAndCachesPlans) {
   LibraryCall call = Layer(1, kHrNetLayers[0])[0];
   EXPECT_EQ(Prepare(call), Prepare(call));
   for (TensorLayout& tensor : call.tensors) tensor.dtype = DType::kBFloat16;
   EXPECT_EQ(Prepare(call), nullptr);
 }
 
-TEST_F(OneDnn, APlanGivesTheSameBitsWhereverItRuns) {
+TEST_P(Library, APlanGivesTheSameBitsWhereverItRuns) {
   for (const LibraryCall& call : Layer(16, {18, 36, 16, 3, 2})) {
     SetNumThreads(3);
     const auto plan = Prepare(call);
@@ -304,7 +372,7 @@ TEST_F(OneDnn, APlanGivesTheSameBitsWhereverItRuns) {
   }
 }
 
-TEST_F(OneDnn, AChildForkedWhilePlansAreMadeCanMakeItsOwn) {
+TEST_P(Library, AChildForkedWhilePlansAreMadeCanMakeItsOwn) {
   const std::jthread busy([](const std::stop_token& stop) {
     for (int64_t batch = 1; !stop.stop_requested(); ++batch) {
       Prepare(Layer(batch, kHrNetLayers[2])[0]);
@@ -318,4 +386,4 @@ TEST_F(OneDnn, AChildForkedWhilePlansAreMadeCanMakeItsOwn) {
 }
 
 }  // namespace
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

@@ -1,10 +1,8 @@
-#include "runtime/cpu/onednn/matmul.h"
+#include "runtime/cpu/library/onednn_matmul.h"
 
 #include <vector>
 
-#include "runtime/thread_pool.h"
-
-namespace lamina::runtime::cpu::onednn {
+namespace lamina::runtime::cpu::library {
 namespace {
 
 // oneDNN broadcasts a batch dimension of size 1, in one operand or the other.
@@ -18,37 +16,17 @@ void ShrinkBroadcastBatches(Strided& a, Strided& b) {
   }
 }
 
-bool HasContiguousRows(const Strided& layout) {
-  return layout.sizes.back() == 1 || layout.strides.back() == 1;
-}
-
 // The layout to try first for an operand: its own, unless no fast kernel could take it.
 Strided Preferred(const Strided& layout) {
   const bool usable =
-      layout.IsNested() && (HasContiguousRows(layout) || HasContiguousRows(Transposed(layout)));
+      layout.IsNested() && (layout.HasContiguousRows() || Transposed(layout).HasContiguousRows());
   return usable ? layout : RowMajor(layout.sizes);
-}
-
-// A pass of its own, because the ReLU that oneDNN can fuse turns NaN into 0.
-void AddRelu(Program& program, const Tensor& dense) {
-  constexpr int64_t kElementsWorthSharing = 16384;
-  const auto relu = [count = dense.layout.element_count()](float* values, const float* /*same*/) {
-    ParallelFor(count, kElementsWorthSharing, [values](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
-    });
-  };
-  program.Add("relu", relu, dense.place, dense.place);
 }
 
 }  // namespace
 
-void AddMatmul(Program& program, Tensor a, Tensor b, const Tensor& result,
-               const std::optional<Tensor>& bias) {
-  // oneDNN writes rows. A result that lies in columns is the transpose of another product.
-  if (!bias && !HasContiguousRows(result.layout) && HasContiguousRows(Transposed(result.layout))) {
-    return AddMatmul(program, {b.place, Transposed(b.layout)}, {a.place, Transposed(a.layout)},
-                     {result.place, Transposed(result.layout)}, bias);
-  }
+void AddOneDnn(Program& program, Matmul matmul) {
+  auto& [a, b, bias, result] = matmul;
   ShrinkBroadcastBatches(a.layout, b.layout);
 
   std::vector<Program::Argument> operands;
@@ -81,15 +59,4 @@ void AddMatmul(Program& program, Tensor a, Tensor b, const Tensor& result,
   program.Add(primitive, operands, {DNNL_ARG_DST, result});
 }
 
-std::unique_ptr<Program> PlanMatmul(const LibraryCall& call, int threads) {
-  const Tensor a = TensorOf(call, 0);
-  const Tensor result = TensorOf(call, call.tensors.size() - 1);
-  auto program = std::make_unique<Program>(
-      threads, static_cast<double>(result.layout.element_count()) * a.layout.sizes.back());
-  AddMatmul(*program, a, TensorOf(call, 1), result,
-            call.tensors.size() == 4 ? std::optional(TensorOf(call, 2)) : std::nullopt);
-  if (call.activation == Activation::kRelu) AddRelu(*program, result);
-  return program;
-}
-
-}  // namespace lamina::runtime::cpu::onednn
+}  // namespace lamina::runtime::cpu::library

@@ -1,0 +1,35 @@
+// A `LibraryCall`, with its tensors by name.
+#pragma once
+
+#include <optional>
+
+#include "runtime/cpu/library/program.h"
+
+namespace lamina::runtime::cpu::library {
+
+// The result has its rows in memory if it can: one that lies in columns is the transpose of another
+// product.
+struct Matmul {
+  explicit Matmul(const LibraryCall& call);
+
+  Tensor a;
+  Tensor b;
+  std::optional<Tensor> bias;
+  Tensor result;
+};
+
+// The tensors of the forward pass, or the gradients that take their places.
+struct Convolution {
+  explicit Convolution(const LibraryCall& call);
+
+  LibraryOp op;
+  Tensor input;
+  Tensor weight;
+  Tensor output;
+  std::optional<Tensor> bias;
+  ConvolutionGeometry geometry;
+};
+
+double MultiplyAdds(const LibraryCall& call);
+
+}  // namespace lamina::runtime::cpu::library

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/cpu/library/calls.h"
+
+namespace lamina::runtime::cpu::library {
+
+// False if oneDNN refuses.
+bool AddOneDnn(Program& program, const Convolution& convolution);
+
+}  // namespace lamina::runtime::cpu::library

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/cpu/library/calls.h"
+
+namespace lamina::runtime::cpu::library {
+
+// Throws `dnnl::error` if oneDNN refuses.
+void AddOneDnn(Program& program, Matmul matmul);
+
+}  // namespace lamina::runtime::cpu::library

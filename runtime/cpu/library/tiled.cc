@@ -1,0 +1,200 @@
+#include "runtime/cpu/library/tiled.h"
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "runtime/cpu/products/product.h"
+#include "runtime/cpu/products/weight_gradient.h"
+#include "runtime/cpu/products/winograd.h"
+
+namespace lamina::runtime::cpu::library {
+namespace {
+
+using products::ProductShape;
+
+// A result, or else the place from which it is copied.
+class Staged : public Tensor {
+ public:
+  Staged(Program& program, const Tensor& result, bool is_usable, const Strided& otherwise)
+      : Tensor(is_usable ? result : program.NewTensor(otherwise)),
+        result_(result),
+        is_usable_(is_usable) {}
+
+  void Deliver(Program& program) const {
+    if (!is_usable_) program.AddCopy(result_, *this);
+  }
+
+ private:
+  Tensor result_;
+  bool is_usable_;
+};
+
+template <typename Product>
+void AddProduct(Program& program, std::string_view name, Product product, const Tensor& a,
+                const Tensor& b, const std::optional<Tensor>& bias, const Staged& c) {
+  std::vector<Place> places = {a.place, b.place, c.place};
+  if (bias) places.push_back(program.Arrange(*bias, RowMajor(bias->layout.sizes)).place);
+  const auto run = [product = std::move(product)](Program::Addresses at) {
+    product.Run(at[0], at[1], at.size() > 3 ? at[3] : nullptr, at[2]);
+  };
+  program.Add(name, run, std::move(places));
+  c.Deliver(program);
+}
+
+bool HasChannelsInside(const Tensor& images) {
+  return images.layout.sizes[1] == 1 || images.layout.strides[1] == 1;
+}
+
+Tensor WithChannelsInside(Program& program, const Tensor& images) {
+  return HasChannelsInside(images) ? images
+                                   : program.Arrange(images, ChannelsLast(images.layout.sizes));
+}
+
+Staged StagedImages(Program& program, const Tensor& images) {
+  return {program, images, HasChannelsInside(images), ChannelsLast(images.layout.sizes)};
+}
+
+// The taps as one dimension, if they are evenly spaced.
+std::optional<int64_t> TapStride(const Strided& weight) {
+  int64_t stride = 0;
+  int64_t taps = 1;
+  for (size_t dim = weight.sizes.size(); dim-- > 2;) {
+    if (weight.sizes[dim] == 1) continue;
+    if (taps == 1) stride = weight.strides[dim];
+    if (weight.strides[dim] != stride * taps) return std::nullopt;
+    taps *= weight.sizes[dim];
+  }
+  return stride;
+}
+
+int64_t TapCount(const Strided& weight) {
+  return weight.element_count() / weight.sizes[0] / weight.sizes[1];
+}
+
+TensorLayout LayoutOf(const Tensor& tensor) {
+  return {.sizes = tensor.layout.sizes, .strides = tensor.layout.strides};
+}
+
+// With `to_input`, the product reads the output and gives the input.
+ProductShape ShapeOf(const Tensor& input, const Strided& weight, const Tensor& output,
+                     const ConvolutionGeometry& geometry, bool to_input) {
+  const auto rows_of = to_input ? products::InputRows : products::OutputRows;
+  ProductShape shape = {rows_of(LayoutOf(input), weight.sizes, LayoutOf(output), geometry)};
+  products::Weight& b = shape.b;
+  b = {.taps = TapCount(weight),
+       .channels = weight.sizes[1],
+       .columns = weight.sizes[0] / geometry.groups,
+       .tap_stride = TapStride(weight).value_or(0),
+       .channel_stride = weight.strides[1],
+       .column_stride = weight.strides[0]};
+  const int64_t group_stride = b.columns * b.column_stride;
+  if (to_input) {
+    std::swap(b.channels, b.columns);
+    std::swap(b.channel_stride, b.column_stride);
+  }
+  shape.batch.AddAxis(geometry.groups, {b.channels, group_stride, b.columns, b.columns});
+  return shape;
+}
+
+std::optional<products::WinogradShape> AsWinograd(const Tensor& a, const Dims& weight,
+                                                  const Tensor& c,
+                                                  const ConvolutionGeometry& geometry,
+                                                  bool to_input) {
+  const Dims ones = {1, 1};
+  if (geometry.strides != ones || geometry.dilations != ones || weight[2] != 3 || weight[3] != 3)
+    return std::nullopt;
+  const auto padding = [&](int i) {
+    return to_input ? 2 - geometry.padding[i] : geometry.padding[i];
+  };
+  return products::WinogradShape{LayoutOf(a), LayoutOf(c), {padding(0), padding(1)}, to_input};
+}
+
+void AddWeightGradient(Program& program, const Convolution& convolution,
+                       const products::Tiles& tiles) {
+  const Tensor input = WithChannelsInside(program, convolution.input);
+  const Tensor output = WithChannelsInside(program, convolution.output);
+  const Strided& layout = convolution.weight.layout;
+  const Staged weight(program, convolution.weight, TapStride(layout).has_value(),
+                      RowMajor(layout.sizes));
+  const products::WeightGradient gradient(
+      tiles, ShapeOf(input, weight.layout, output, convolution.geometry, /*to_input=*/false),
+      program.threads());
+  const Tensor partial_sums = program.NewTensor(RowMajor({gradient.workspace_elements()}));
+  program.Add("tiles",
+              [gradient](Program::Addresses at) { gradient.Run(at[0], at[1], at[2], at[3]); },
+              {input.place, output.place, weight.place, partial_sums.place});
+  weight.Deliver(program);
+}
+
+}  // namespace
+
+bool SuitsTiles(const Matmul& matmul, const products::Tiles& tiles) {
+  const Dims& sizes = matmul.result.layout.sizes;
+  const int64_t rows = sizes[sizes.size() - 2];
+  const int64_t columns = sizes.back();
+  const double multiply_adds = static_cast<double>(rows * columns) * matmul.a.layout.sizes.back();
+  // Any call of oneDNN takes longer than this.
+  if (multiply_adds <= 1 << 14) return true;
+  // A vector would leave most lanes empty, or not repay the packing of a matrix.
+  if (columns < 4 || rows == 1) return false;
+  // With AVX-512, oneDNN has its best kernels, and large products pay for calling them.
+  return tiles.lanes < 16 || multiply_adds <= 1 << 22;
+}
+
+void AddTiled(Program& program, const Matmul& matmul, const products::Tiles& tiles) {
+  const Strided& a = matmul.a.layout;
+  const Strided& b = matmul.b.layout;
+  const Strided& result = matmul.result.layout;
+  const Staged c(program, matmul.result, result.HasContiguousRows(), RowMajor(result.sizes));
+  const size_t row = a.sizes.size() - 2;
+  const products::RowClass rows = {.axes = {{a.sizes[row], a.strides[row], c.layout.strides[row]}},
+                                   .taps = {{}}};
+  ProductShape shape = {.rows = {rows},
+                        .a_channel_stride = a.strides.back(),
+                        .b = {.channels = b.sizes[row],
+                              .columns = b.sizes.back(),
+                              .channel_stride = b.strides[row],
+                              .column_stride = b.strides.back()}};
+  for (size_t dim = 0; dim < row; ++dim)
+    shape.batch.AddAxis(a.sizes[dim], {a.strides[dim], b.strides[dim], 0, c.layout.strides[dim]});
+  AddProduct(program, "tiles", products::Product(tiles, std::move(shape), program.threads()),
+             matmul.a, matmul.b, matmul.bias, c);
+}
+
+bool SuitsTiles(const Convolution& convolution) {
+  const Strided& weight = convolution.weight.layout;
+  const auto& [strides, padding, dilations, groups] = convolution.geometry;
+  // oneDNN's lanes go across narrow groups.
+  if (groups > 1 && std::min(weight.sizes[0] / groups, weight.sizes[1]) < 8) return false;
+  // Wide padding leaves too few rows in each class.
+  int64_t classes = 1;
+  for (size_t i = 0; i < padding.size(); ++i)
+    classes *= (2 * std::min(padding[i], weight.sizes[i + 2] - 1)) + 1;
+  return TapCount(weight) <= products::Block::kMostRows && classes <= 128;
+}
+
+void AddTiled(Program& program, const Convolution& convolution, const products::Tiles& tiles) {
+  if (convolution.op == LibraryOp::kConvolutionWeightGradient)
+    return AddWeightGradient(program, convolution, tiles);
+  Tensor weight = convolution.weight;
+  if (!TapStride(weight.layout)) weight = program.Arrange(weight, RowMajor(weight.layout.sizes));
+  const bool to_input = convolution.op == LibraryOp::kConvolutionInputGradient;
+  const Tensor a = WithChannelsInside(program, to_input ? convolution.output : convolution.input);
+  const Staged c = StagedImages(program, to_input ? convolution.input : convolution.output);
+  const ConvolutionGeometry& geometry = convolution.geometry;
+  ProductShape shape =
+      ShapeOf(to_input ? c : a, weight.layout, to_input ? a : c, geometry, to_input);
+  const auto patches = AsWinograd(a, weight.layout.sizes, c, geometry, to_input);
+  if (patches && products::Winograd::IsFaster(tiles, *patches, shape)) {
+    return AddProduct(program, "winograd",
+                      products::Winograd(tiles, *patches, shape, program.threads()), a, weight,
+                      convolution.bias, c);
+  }
+  AddProduct(program, "tiles", products::Product(tiles, std::move(shape), program.threads()), a,
+             weight, convolution.bias, c);
+}
+
+}  // namespace lamina::runtime::cpu::library
