@@ -133,8 +133,10 @@ class LayoutAssigner {
       case OpKind::kCollective:
         return RowMajor(shape);
       case OpKind::kLibrary:
-        if (&op.getDef() == &ir::kGemm) return RowMajor(shape);
-        return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
+        if (&op.getDef() != &ir::kGemm)
+          return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
+        TransposeOnce(op.getOperand(1));
+        return RowMajor(shape);
       default:
         return Preference(shape.size());
     }
@@ -176,6 +178,28 @@ class LayoutAssigner {
     Assign(copy, from, RowMajor(from));
     op.setOperand(0, copy);
     return RowMajor(shape);
+  }
+
+  // On the CPU, each product transposes a right operand that lies in columns. The steps of a
+  // recurrent layer would spend a third of their time on that.
+  void TransposeOnce(mlir::Value matrix) {
+    constexpr int kManyUses = 4;
+    const ir::TensorType type = ir::TypeOf(matrix);
+    if (type.rank() != 2 || type.device.value_or(Device{}).is_cuda() ||
+        OrderOf(type.shape, Of(matrix)) == Dims{0, 1} || !considered_.insert(matrix).second) {
+      return;
+    }
+    const auto is_right_operand = [](mlir::OpOperand& use) {
+      auto user = mlir::dyn_cast<ir::ApplyOp>(use.getOwner());
+      return user && &user.getDef() == &ir::kGemm && use.getOperandNumber() == 1;
+    };
+    mlir::Operation* source = matrix.getDefiningOp();
+    if (llvm::count_if(matrix.getUses(), is_right_operand) < kManyUses) return;
+    ir::IrBuilder builder(source != nullptr ? source->getNextNode()
+                                            : &matrix.getParentBlock()->front());
+    const mlir::Value copy = builder.Unwrap(ir::Apply(ir::kClone, {builder.Wrap(matrix)}));
+    Assign(copy, type.shape, RowMajor(type.shape));
+    matrix.replaceUsesWithIf(copy, is_right_operand);
   }
 
   Preference ThroughReduce(ir::ApplyOp op, const Shape& shape) const {
@@ -222,6 +246,7 @@ class LayoutAssigner {
 
   llvm::DenseMap<mlir::Value, Preference> preferences_;
   llvm::DenseMap<mlir::Value, Dims> wanted_;
+  llvm::DenseSet<mlir::Value> considered_;  // By `TransposeOnce`.
 };
 
 }  // namespace

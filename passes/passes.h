@@ -32,9 +32,14 @@ void ExpandLibraryCalls(mlir::func::FuncOp graph);
 // of views. No rewrite changes a single bit of a result.
 void Simplify(mlir::func::FuncOp graph);
 
+// Turns a sum of many thin matrix products, such as the gradient of a weight that every step of a
+// sequence uses, into one product of their joined operands. Only the order of summation changes.
+void MergeProducts(mlir::func::FuncOp graph);
+
 // Notes on each op the order in memory that suits its result: channels-last around convolutions,
 // what the caller wants for an output, and otherwise the order of the operands. Inserts a `clone`
-// where a reshape cannot use its operand's memory. Only speed depends on these choices.
+// where a reshape cannot use its operand's memory, and for a matrix that many products would each
+// transpose. Only speed depends on these choices.
 void AssignLayouts(mlir::func::FuncOp graph);
 
 // Groups all loop ops into `lamina.fusion`. Needs simplified primitives. Views remain outside only

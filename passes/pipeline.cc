@@ -33,6 +33,7 @@ constexpr PassInfo kPipeline[] = {
     {"flatten-results", "Return the tensors of container results one by one", FlattenResults},
     {"decompose", "Expand composite ops into primitives", Decompose},
     {"simplify", "Remove trivial, repeated and dead ops", Simplify},
+    {"merge-products", "Turn sums of thin matrix products into one product", MergeProducts},
     {"insert-fallback", "Turn work that has no kernel into host calls", InsertFallback},
     {"assign-layouts", "Choose the order of dimensions in memory", AssignLayouts},
     {"fuse", "Group loop ops into kernels", Fuse},

@@ -76,3 +76,16 @@ func.func @a_new_base_suits_what_is_written_to_it(%x: !images {lamina.order = [0
       : (tensor<2x5x2x2xf32>, !images) -> tensor<2x5x2x2xf32>
   return
 }
+
+!square = tensor<4x4xf32>
+
+// CHECK-LABEL: func @a_matrix_of_many_products_is_transposed_once
+// CHECK-NEXT:    %[[ROWS:.*]] = lamina.apply clone(%arg1)
+// CHECK-COUNT-4: gemm(%{{.*}}, %[[ROWS]])
+func.func @a_matrix_of_many_products_is_transposed_once(%x: !square, %w: !square {lamina.order = [1, 0]}) {
+  %0 = lamina.apply gemm(%x, %w) : (!square, !square) -> !square
+  %1 = lamina.apply gemm(%0, %w) : (!square, !square) -> !square
+  %2 = lamina.apply gemm(%1, %w) : (!square, !square) -> !square
+  %3 = lamina.apply gemm(%2, %w) : (!square, !square) -> !square
+  return
+}
