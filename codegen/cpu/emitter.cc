@@ -13,6 +13,7 @@ namespace {
 using Order = CpuSchedule::Order;
 
 constexpr int64_t kRowsPerTile = 16;
+constexpr int64_t kRowsPerBand = 1024;
 
 class CpuEmitter {
  public:
@@ -31,10 +32,8 @@ class CpuEmitter {
 
   runtime::Launch Emit() {
     for (const SavedValue& saved : schedule_.saved) {
-      llvm::Type* element = b_.MemoryTypeOf(kernel_.nodes[saved.node].dtype);
-      llvm::AllocaInst* array = b_.Stack(llvm::ArrayType::get(element, schedule_.saved_length));
-      array->setAlignment(llvm::Align(64));
-      saved_arrays_[saved.node] = array;
+      saved_arrays_[saved.node] =
+          NewArray(kernel_.nodes[saved.node].dtype, schedule_.saved_length * RowsPerStrip());
     }
     Strip top = {Scope(module_, kernel_)};
     top[0].Advance(phases_.hoistable);
@@ -47,7 +46,22 @@ class CpuEmitter {
   }
 
  private:
+  // A few points of each of some rows. The results of earlier bands wait on the stack.
+  struct Band {
+    Range points;
+    Value* first_row = nullptr;
+    Value* is_first = nullptr;
+    Value* is_last = nullptr;
+  };
+
   Size Extent(int axis) const { return kernel_.axes[axis].extent; }
+  int RowsPerStrip() const { return lanes_along_row_ ? 1 : schedule_.strip_lanes; }
+
+  Value* NewArray(DType dtype, int64_t count) {
+    llvm::AllocaInst* array = b_.Stack(llvm::ArrayType::get(b_.MemoryTypeOf(dtype), count));
+    array->setAlignment(llvm::Align(64));
+    return array;
+  }
 
   // In memory order, the axes inside the vector axis belong to its strip's unit.
   Nest UnitNest() const {
@@ -80,16 +94,52 @@ class CpuEmitter {
 
     const AxisList inner(schedule_.parallel.begin() + nest.axes.size(), schedule_.parallel.end());
     loops_.ForRuns(top, nest, units, [&](const Strip& outer, Range run) {
+      if (schedule_.band_length > 0) return EmitBands(outer, run);
       loops_.ForStrips(outer, run, [&](Strip& strip) {
         loops_.ForPoints(strip, inner, std::nullopt, emit_rows);
       });
     });
   }
 
+  void EmitBands(const Strip& outer, Range run) {
+    const Range row = PieceOfRow(outer[0]).value_or(loops_.Whole(row_.axes[0]));
+    // An empty row has one band, for its epilogue.
+    Value* one_on = b_.CreateAdd(row.begin, b_.getInt64(1));
+    Value* end = b_.CreateSelect(b_.CreateICmpSLT(row.begin, row.end), row.end, one_on);
+    loops_.ForBlocks(run, kRowsPerBand, [&](Range rows) {
+      loops_.ForBlocks({row.begin, end}, schedule_.band_length, [&](Range points) {
+        band_ = {{points.begin, b_.Least(points.end, row.end)},
+                 rows.begin,
+                 b_.CreateICmpEQ(points.begin, row.begin),
+                 b_.CreateICmpEQ(points.end, end)};
+        loops_.ForStrips(outer, rows, [&](Strip& strip) { EmitRows(strip); });
+      });
+    });
+  }
+
+  void CarryOverBands(const Band& band, const Scope& rows, Accumulators& totals) {
+    std::vector<Elements> places;
+    for (size_t i = 0; i < totals.size(); ++i) {
+      if (i == band_arrays_.size()) band_arrays_.push_back(NewArray(totals.dtype(i), kRowsPerBand));
+      places.push_back({.dtype = totals.dtype(i),
+                        .buffer = band_arrays_[i],
+                        .offset = b_.CreateSub(rows.position(vector_axis_), band.first_row),
+                        .width = totals.width()});
+    }
+    b_.If(b_.CreateNot(band.is_first), [&] {
+      for (size_t i = 0; i < totals.size(); ++i) totals.Include(i, LoadElements(b_, places[i]));
+    });
+    for (size_t i = 0; i < totals.size(); ++i) StoreElements(b_, places[i], totals.Get(i));
+  }
+
   // All parallel axes are bound.
   void EmitRows(Strip& rows) {
     if (IsScan(kernel_)) return EmitScan(rows);
     for (size_t pass = 0; pass < phases_.passes.size(); ++pass) EmitPass(rows, pass);
+    band_ ? b_.If(band_->is_last, [&] { EmitEpilogue(rows); }) : EmitEpilogue(rows);
+  }
+
+  void EmitEpilogue(const Strip& rows) {
     const auto finish = [&](const Work& work) {
       for (Scope row : rows) row.Complete(work);
     };
@@ -161,7 +211,7 @@ class CpuEmitter {
                         in_blocks ? Precision::kExtended : Precision::kPlain);
     const bool fills_parts = LanesUpTo(schedule_.strip_lanes) == schedule_.strip_lanes;
 
-    const std::optional<Range> piece = PieceOfRow(rows[0]);
+    const std::optional<Range> piece = band_ ? band_->points : PieceOfRow(rows[0]);
     const Range units =
         piece.value_or(Range{b_.getInt64(0), module_.Index(loops_.UnitCount(row_))});
     b_.If(b_.CreateICmpSLT(units.begin, units.end), [&] {
@@ -180,34 +230,39 @@ class CpuEmitter {
           if (!fills_parts) return;
           for (size_t i = 0; i < parts.size(); ++i) totals[i].Merge(parts[i]);
         };
-        in_blocks ? loops.ForBlocks(run, schedule_.terms_per_block * row_.step, emit_block)
-                  : emit_block(run);
+        in_blocks && !band_
+            ? loops.ForBlocks(run, schedule_.terms_per_block * row_.step, emit_block)
+            : emit_block(run);
       });
     });
-    for (size_t i = 0; i < rows.size(); ++i) totals[i].Publish(rows[i]);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (band_) CarryOverBands(*band_, rows[i], totals[i]);
+      totals[i].Publish(rows[i]);
+    }
   }
 
   // Visits a run of the innermost sequential axis. Its tail goes straight to `totals`.
   void EmitRun(const Loops& loops, const Strip& outer, Range run, size_t index,
                std::vector<Accumulators>& parts, std::vector<Accumulators>& totals) {
-    const Work& pass = phases_.passes[index];
     if (!lanes_along_row_) {
       return loops.ForPositions(outer, row_.axes.back(), run, [&](Strip& points) {
+        int first_lane = 0;
         for (size_t i = 0; i < points.size(); ++i) {
-          points[i].Complete(pass);
-          parts[i].Add(points[i]);
+          EmitPoints(points[i], first_lane, index, parts[i]);
+          first_lane += points[i].lanes().width;
         }
       });
     }
     loops.ForStrips(outer, run, [&](Strip& strip) {
       for (const Scope& points : strip) {
         Accumulators& sums = (points.lanes().width == parts[0].width() ? parts : totals)[0];
-        EmitPointsOfRow(points, index, sums);
+        EmitPoints(points, 0, index, sums);
       }
     });
   }
 
-  void EmitPointsOfRow(Scope points, size_t index, Accumulators& sums) {
+  // `first_lane` is the place of the scope's first row in its strip.
+  void EmitPoints(Scope points, int first_lane, size_t index, Accumulators& sums) {
     const auto finish = [&](Scope& scope, const Work& pass) {
       scope.Complete(pass);
       sums.Add(scope);
@@ -215,11 +270,11 @@ class CpuEmitter {
     if (schedule_.saved.empty()) return finish(points, phases_.passes[index]);
 
     Value* saves =
-        b_.CreateICmpULE(module_.Index(Extent(vector_axis_)), b_.getInt64(schedule_.saved_length));
+        b_.CreateICmpULE(module_.Index(Extent(row_.axes[0])), b_.getInt64(schedule_.saved_length));
     const Work& saving_pass = schedule_.saving_passes[index];
     const auto save = [&](const Scope& scope) {
       for (const auto& [id, pass] : schedule_.saved) {
-        if (pass == index) StoreElements(b_, SavedElements(scope, id), scope.Get(id));
+        if (pass == index) StoreElements(b_, SavedElements(scope, first_lane, id), scope.Get(id));
       }
     };
     if (saving_pass.given.empty()) {
@@ -229,19 +284,20 @@ class CpuEmitter {
     const auto reuse = [&] {
       Scope scope = points;
       for (const ir::NodeId id : saving_pass.given)
-        scope.Define(id, LoadElements(b_, SavedElements(scope, id)));
+        scope.Define(id, LoadElements(b_, SavedElements(scope, first_lane, id)));
       finish(scope, saving_pass);
       save(scope);
     };
     b_.If(saves, reuse, [&] { finish(points, phases_.passes[index]); });
   }
 
-  Elements SavedElements(const Scope& points, ir::NodeId id) const {
+  Elements SavedElements(const Scope& points, int first_lane, ir::NodeId id) const {
+    Value* first = b_.CreateMul(points.position(row_.axes[0]), b_.getInt64(RowsPerStrip()));
     return {.dtype = kernel_.nodes[id].dtype,
             .buffer = saved_arrays_.at(id),
-            .offset = points.position(vector_axis_),
+            .offset = b_.CreateAdd(first, b_.getInt64(first_lane)),
             .width = points.lanes().width,
-            .mask = points.lanes().mask};
+            .mask = lanes_along_row_ ? points.lanes().mask : nullptr};
   }
 
   KernelModule& module_;
@@ -255,6 +311,8 @@ class CpuEmitter {
   bool lanes_along_row_;
   Nest row_;
   std::map<ir::NodeId, Value*> saved_arrays_;
+  std::optional<Band> band_;
+  std::vector<Value*> band_arrays_;  // One for each reduction.
 };
 
 }  // namespace

@@ -153,11 +153,11 @@ void ChooseOrder(const Kernel& kernel, const Work& body, CpuSchedule& schedule) 
   }
 }
 
-// Several registers side by side hide the latency of an accumulator, but take longer to compile.
+// Several registers side by side hide the latency of an accumulator or of a long formula, but take
+// longer to compile.
 int RegistersPerStrip(const Kernel& kernel, const Work& body, const Processor& processor) {
   const int cost = Cost(kernel, body);
-  if (cost > kHeavyBody) return 1;
-  if (body.reductions.empty()) return cost <= kLightBody && processor.vector_bytes < 64 ? 2 : 1;
+  if (cost > kHeavyBody || body.reductions.empty()) return processor.vector_bytes < 64 ? 2 : 1;
   return cost <= kLightBody && body.reductions.size() <= 2 ? 4 : 2;
 }
 
@@ -178,9 +178,10 @@ int CostPerPoint(const Kernel& kernel, NodeId node, const std::vector<bool>& per
 
 // Softmax would otherwise compute each exponential twice.
 void SaveCostlyValues(const Kernel& kernel, const Phases& phases, CpuSchedule& schedule) {
-  const int axis = schedule.vector_axis;
+  const int axis = schedule.sequential.front();
   const Size extent = kernel.axes[axis].extent;
-  const int64_t length = extent.is_static() ? extent.value() : kLongestSavedSymbolicRow;
+  const int64_t rows = axis == schedule.vector_axis ? 1 : schedule.strip_lanes;
+  const int64_t length = extent.is_static() ? extent.value() : kLongestSavedSymbolicRow / rows;
   if (length > kSavedBytes) return;
   std::vector<bool> per_point;
   for (const AxisSet axes : Variation(kernel)) per_point.push_back((axes & Only(axis)) != 0);
@@ -198,7 +199,7 @@ void SaveCostlyValues(const Kernel& kernel, const Phases& phases, CpuSchedule& s
       if (std::ranges::find(saved, id, &SavedValue::node) == saved.end()) {
         const auto first = std::find_if(passes.begin(), pass,
                                         [&](const Work& earlier) { return computes(earlier, id); });
-        const int64_t more = length * ItemSize(kernel.nodes[id].dtype);
+        const int64_t more = length * rows * ItemSize(kernel.nodes[id].dtype);
         if (first == pass || bytes + more > kSavedBytes) continue;
         if (CostPerPoint(kernel, id, per_point) < 2 * kWorthKeeping) continue;
         bytes += more;
@@ -212,14 +213,24 @@ void SaveCostlyValues(const Kernel& kernel, const Phases& phases, CpuSchedule& s
   if (!saved.empty()) schedule.saving_passes = std::move(passes);
 }
 
+int64_t BandLength(const Kernel& kernel, const Phases& phases, const CpuSchedule& schedule) {
+  constexpr int64_t kWideEnough = 128;
+  constexpr int64_t kCachedPoints = 1 << 17;
+  if (schedule.order != Order::kMemory || !CanSplit(phases) || schedule.sequential.size() != 1 ||
+      schedule.parallel.back() != schedule.vector_axis) {
+    return 0;
+  }
+  const int64_t width = Estimate(kernel.axes[schedule.vector_axis].extent);
+  const int64_t length = Estimate(kernel.axes[schedule.sequential.front()].extent);
+  if (width < kWideEnough || length < kCachedPoints / width) return 0;
+  // The processor follows only so many streams of memory.
+  return MemoryUses(kernel, phases.passes[0]).size() <= 2 ? 8 : 4;
+}
+
 void Vectorize(const Kernel& kernel, const Phases& phases, const Processor& processor,
                CpuSchedule& schedule) {
   const int vector_axis = schedule.vector_axis;
-
   const Axis& axis = kernel.axes[vector_axis];
-  if (axis.sequential && schedule.sequential.size() == 1 && phases.passes.size() > 1) {
-    SaveCostlyValues(kernel, phases, schedule);
-  }
   const Work& body = Hottest(kernel, phases);
   schedule.register_lanes = RegisterLanes(kernel, processor);
   schedule.strip_lanes = schedule.register_lanes * RegistersPerStrip(kernel, body, processor);
@@ -228,7 +239,10 @@ void Vectorize(const Kernel& kernel, const Phases& phases, const Processor& proc
     schedule.sequential.push_back(vector_axis);
   } else {
     ChooseOrder(kernel, body, schedule);
+    schedule.band_length = BandLength(kernel, phases, schedule);
   }
+  if (schedule.sequential.size() == 1 && phases.passes.size() > 1)
+    SaveCostlyValues(kernel, phases, schedule);
 }
 
 int64_t PointsPerThread(const Kernel& kernel, const Phases& phases, const CpuSchedule& schedule) {

@@ -45,6 +45,10 @@ struct CpuSchedule {
   // The fewest points that are worth waking another thread for.
   int64_t points_per_thread = 4096;
 
+  // If not 0, the strips take turns at this many points of their rows. Long rows that lie side by
+  // side are then read almost in the order of memory.
+  int64_t band_length = 0;
+
   // Rows of up to `saved_length` points save these values, and make these passes instead.
   std::vector<SavedValue> saved;
   int64_t saved_length = 0;

@@ -3,7 +3,6 @@
 #include <bit>
 #include <limits>
 #include <numbers>
-#include <span>
 
 #include "codegen/kernel/rewrite.h"
 #include "ir/ops/scalar_math.h"
@@ -49,12 +48,6 @@ Scalar PowerOfTwo(Scalar biased) { return FromBits(biased << kMantissaBits); }
 
 Scalar WithSignOf(Scalar x, Scalar magnitude) {
   return FromBits(Bits(magnitude) | (Bits(x) & std::numeric_limits<int32_t>::min()));
-}
-
-Scalar Polynomial(Scalar x, std::span<const double> coefficients) {
-  Scalar sum = x.Like(coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = Fma(sum, x, x.Like(coefficients[i]));
-  return sum;
 }
 
 // e^x = 2^n * (1 + excess).

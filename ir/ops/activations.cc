@@ -39,10 +39,45 @@ constexpr double kInverseSqrt2 = std::numbers::sqrt2 / 2;
 constexpr double kSqrt2OverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kGeluCubic = 0.044715;
 
+// exp(-x^2 / 2). In f32 it is 0 where it would be denormal, which spares half the work of `Exp`.
+Scalar Bell(Scalar x) {
+  if (x.dtype() != DType::kFloat32) return Exp(-0.5 * x * x);
+  // 2^r for |r| <= 1/2. Adding `kRounder` leaves a biased exponent in the low bits of the sum.
+  constexpr double kExp2[] = {1, 0.693147, 0.24022247, 0.055507112, 0.009671294, 0.0013269406};
+  constexpr double kRounder = 0x1.8p23 + 127;
+  const Scalar power = x * x * (-0.5 * std::numbers::log2e);
+  const Scalar rounded = power + kRounder;
+  const Scalar scale = Bitcast(Bitcast(rounded, DType::kInt32) << 23, DType::kFloat32);
+  return Select(power < -120, 0, scale * Polynomial(power - (rounded - kRounder), kExp2));
+}
+
+// The distribution function of the standard normal. In f32 it shares `Bell` with the density, and
+// is within 3e-7. Unlike (1 + erf) / 2, it does not cancel in the lower tail.
+Scalar NormalCdf(Scalar x) {
+  if (x.dtype() != DType::kFloat32) return 0.5 * (1 + Erf(x * kInverseSqrt2));
+  // A minimax fit of the tail over `t * Bell(x)`, in powers of t.
+  constexpr double kTail[] = {0.116586454, 0.07148449, 0.25828847,
+                              -0.22003014, 0.3778667,  -0.104195975};
+  const Scalar t = 1 / Fma(Abs(x), x.Like(0.28125), x.Like(1));
+  const Scalar tail = Polynomial(t, kTail) * (t * Bell(x));
+  return Select(x < 0, tail, 1 - tail);
+}
+
+// The derivative of GELU.
+const OpDef& kGeluSlope = Define({
+    .name = "gelu_slope",
+    .infer = FloatsOnly,
+    .element =
+        [](Scalars in) { return Fma(in[0] * (kSqrt2OverPi / 2), Bell(in[0]), NormalCdf(in[0])); },
+    .gradient =
+        [](const Backward& b) {
+          const Value square = b.input(0) * b.input(0);
+          return Values{b.grad() * Exp(-0.5 * square) * (kSqrt2OverPi / 2) * (2 - square)};
+        },
+});
+
 const OpDef& kGeluGradient = DefineGradient("gelu_gradient", [](const Call& c) {
-  const Value x = Widen(c.input(1));
-  const Value density = Exp(-0.5 * x * x) * (kSqrt2OverPi / 2);
-  return Scaled(c, (0.5 * (1 + Erf(x * kInverseSqrt2))) + (x * density));
+  return Scaled(c, Apply(kGeluSlope, {Widen(c.input(1))}));
 });
 
 const OpDef& kGeluTanhGradient = DefineGradient("gelu_tanh_gradient", [](const Call& c) {
@@ -81,7 +116,7 @@ const OpDef& kSilu = Define({
 const OpDef& kGelu = Define({
     .name = "gelu",
     .infer = FloatsOnly,
-    .element = [](Scalars in) { return 0.5 * in[0] * (1 + Erf(in[0] * kInverseSqrt2)); },
+    .element = [](Scalars in) { return in[0] * NormalCdf(in[0]); },
     .gradient =
         [](const Backward& b) { return Values{Apply(kGeluGradient, {b.grad(), b.input(0)})}; },
 });

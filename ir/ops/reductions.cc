@@ -87,9 +87,15 @@ Values ExtremeWithIndex(const OpDef& extreme, const Call& c) {
   const Value x = c.input(0);
   const Dims dims = ReducedDims(c);
   const Value best = Reduce(extreme, x, dims, Reduced::kKeep);
+  // Narrow positions fill a vector as f32 does, and AVX2 has no minimum of wide ones.
+  Size count = 1;
+  for (const int64_t dim : dims) count *= x.size(dim);
+  const DType dtype =
+      count.is_static() && count.value() <= INT32_MAX ? DType::kInt32 : DType::kInt64;
   const Value candidates =
-      Where(Eq(x, best) | IsNan(x), FlatPosition(x, dims), ReducedCount(x, dims));
-  return {c.Flag("keepdim") ? best : Squeeze(best, dims), Amin(candidates, dims, ReducedOf(c))};
+      Where(Eq(x, best) | IsNan(x), Cast(FlatPosition(x, dims), dtype), ReducedCount(x, dims));
+  return {c.Flag("keepdim") ? best : Squeeze(best, dims),
+          Cast(Amin(candidates, dims, ReducedOf(c)), DType::kInt64)};
 }
 
 const OpDef& DefineWithIndex(std::string_view name, Values (*expand)(const Call&)) {

@@ -53,6 +53,13 @@ inline Scalar IsNan(Scalar x) { return Ne(x, x); }
 // `a * b + c`, rounded once.
 inline Scalar Fma(Scalar a, Scalar b, Scalar c) { return Compute(ScalarOp::kFma, {a, b, c}); }
 
+// From the constant term up.
+inline Scalar Polynomial(Scalar x, std::span<const double> coefficients) {
+  Scalar sum = x.Like(coefficients.back());
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = Fma(sum, x, x.Like(coefficients[i]));
+  return sum;
+}
+
 inline Scalar Select(Scalar condition, Scalar if_true, Number if_false) {
   return Select(condition, if_true, if_true.Like(if_false));
 }

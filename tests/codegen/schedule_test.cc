@@ -106,6 +106,17 @@ TEST_P(Schedule, BatchStatistics) {
   }
 }
 
+TEST_P(Schedule, WideColumnsAreReducedInBands) {
+  for (const auto& [length, width] : {std::pair{1030, 131}, {61, 2203}}) {
+    CaseBuilder k({Sequential(length), Parallel(width)});
+    const Scalar x = k.Load(kFloat32, k.Dense());
+    k.StoreRow(k.Reduce(kSum, x * x) + k.Reduce(kMax, x));
+    k.StoreRow(k.Reduce(kMax, x > 0));
+    k.Store(-x);
+    ExpectCorrectAtAnySize(k.Finish());
+  }
+}
+
 TEST_P(Schedule, PaddedPoolingWindow) {
   constexpr int64_t kSide = 10;
   constexpr int64_t kChannels = 18;
