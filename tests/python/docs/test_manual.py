@@ -100,6 +100,14 @@ def test_no_block_escapes(page):
             assert not re.search(r"^(\$ |\./dev |pip |mpirun )", block.text, re.MULTILINE), block
 
 
+def test_an_excerpt_is_in_the_file_that_its_first_line_names():
+    blocks = [block.text for page in PAGES for block in blocks_of(page)]
+    excerpts = [re.fullmatch(r"(?:#|//) (\w+/[\w/]+\.\w+)\n(.*)", text, re.S) for text in blocks]
+    assert any(excerpts)
+    for path, text in (excerpt.groups() for excerpt in excerpts if excerpt):
+        assert text in (ROOT / path).read_text(), path
+
+
 @each_page
 def test_the_commands_in_the_text_exist_with_their_flags(page, capsys):
     for name, rest in re.findall(r"`lamina ([a-z]+)([^`]*)`", prose_of(page)):
