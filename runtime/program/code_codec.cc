@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "runtime/program/code.h"
+#include "runtime/program/well_formed.h"
 #include "runtime/wire.h"
 
 namespace lamina::runtime {
@@ -74,7 +75,6 @@ void Fields(auto& io, Step& it) {
 void Fields(auto& io, Plan& it) {
   auto& [external_count, buffers, steps] = it;
   io(external_count, buffers, steps);
-  io.Check(it.external_count <= std::ssize(it.buffers));
 }
 
 void Fields(auto& io, Structure& it) {
@@ -177,6 +177,7 @@ class Decoder {
   void Fallback(LibraryStep& step) {
     std::shared_ptr<const Plan> plan;
     Get(plan);
+    Check(plan->external_count == std::ssize(step.tensors) && IsWellFormed(*plan, 0));
     step.fallback = [plan] { return *plan; };
   }
 

@@ -8,6 +8,7 @@
 #include "runtime/base/fork_safe_mutex.h"
 #include "runtime/executable.h"
 #include "runtime/program/matching.h"
+#include "runtime/program/well_formed.h"
 
 namespace lamina::runtime {
 namespace {
@@ -34,6 +35,7 @@ bool IsConsistent(const Variant& variant, const Signature& general, size_t weigh
          variant.ranges.size() == signature.size_names.size() &&
          variant.outputs.size() == signature.outputs.size() &&
          std::ssize(variant.externals) == variant.plan->external_count &&
+         IsWellFormed(*variant.plan, variant.numbers.size()) &&
          std::ranges::all_of(variant.externals, exists) &&
          std::ranges::all_of(variant.outputs, exists) &&
          std::ranges::all_of(variant.written_inputs, is_input);
