@@ -19,6 +19,7 @@ class SizeParser {
 
  private:
   static constexpr int kMaxDepth = 64;
+  static constexpr size_t kMostQuoted = 100;
 
   Size Sum(int depth) {
     Expect(depth < kMaxDepth);
@@ -36,8 +37,23 @@ class SizeParser {
 
   Size Term(int depth) {
     Size product = Factor(depth);
-    while (Take("*")) product *= Factor(depth);
+    while (Take("*")) {
+      // A call may simplify to a sum, and a product of such sums would grow exponentially.
+      const Size factor = Factor(depth);
+      Expect(!IsSum(product) && !IsSum(factor));
+      product *= factor;
+    }
     return product;
+  }
+
+  static bool IsSum(Size size) {
+    int depth = 0;
+    for (const char character : ToString(size)) {
+      if (character == '(') ++depth;
+      if (character == ')') --depth;
+      if (character == ' ' && depth == 0) return true;
+    }
+    return false;
   }
 
   Size Factor(int depth) {
@@ -73,7 +89,8 @@ class SizeParser {
   }
 
   void Expect(bool found) const {
-    Require(found, ErrorKind::kValue, "'", text_, "' is not a size expression");
+    Require(found, ErrorKind::kValue, "'", text_.substr(0, kMostQuoted),
+            text_.size() > kMostQuoted ? "..." : "", "' is not a size expression");
   }
 
   std::string_view text_;

@@ -20,7 +20,7 @@ from lamina._tensor import Tensor
 from lamina.nn.parameter import Parameter
 from lamina.serialization import _memory
 from lamina.serialization._source import Source
-from lamina.serialization._unpickler import Policy, Refusal, Unpickler
+from lamina.serialization._unpickler import Policy, Refusal, Unpickler, Unsupported
 
 # The number that the first pickle of the older format holds, as it is encoded.
 _LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -67,7 +67,7 @@ def _rebuild_tensor(
     flags: dict[str, bool] | None = None,
 ) -> Any:
     if flags and any(flags.values()):
-        raise Refusal(f"a tensor was saved as a lazy view, with {flags}; save its clone()")
+        raise Unsupported(f"a lazy view, with {reprlib.repr(flags)}; save the tensor's clone()")
     if not isinstance(shape, tuple) or not isinstance(strides, tuple):
         raise TypeError("a tensor's shape and strides must be tuples")
     if storage.is_complex:
@@ -137,7 +137,7 @@ class _Unpickler(Unpickler):
     def persistent_load(self, pid: Any) -> Any:
         match pid:
             case ("storage", _types.dtype() as dtype, str(key), str(location), int(length), *view):
-                if any(view):
+                if any(part is not None for part in view):
                     raise Refusal(f"{self.source.name} holds a view of a storage")
                 if key not in self.storages:
                     count = 2 * length if dtype.is_complex else length

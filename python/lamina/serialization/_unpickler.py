@@ -101,6 +101,10 @@ class Refusal(pickle.UnpicklingError):
     """The file holds something that `weights_only` forbids."""
 
 
+class Unsupported(Exception):
+    """What a file holds, said by a function that does not know the file. It becomes a `Refusal`."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Policy:
     """The arguments of `load`."""
@@ -136,6 +140,8 @@ class Unpickler(pickle._Unpickler):
             return self.load()
         except Refusal:
             raise
+        except Unsupported as what:
+            raise Refusal(f"{self.source.name} holds {what}") from None
         except BeyondLimit as limit:
             advice = "if you trust it, pass weights_only=False"
             raise self.source.error(f"{limit}; {advice}") from None

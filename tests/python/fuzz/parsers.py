@@ -227,6 +227,12 @@ def fuzz(name, seeds, seconds):
     return counts["findings"]
 
 
+def cap_memory():
+    sample.make(lamina)  # Starts the threads, which reserve memory.
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + MORE_MEMORY,) * 2)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parsers", nargs="*", choices=[*PARSERS, []], help="default: all")
@@ -239,9 +245,7 @@ def main():
     signal.signal(signal.SIGPROF, _too_slow)
     # Python's handler cannot stop a loop in C. This ends the process, and leaves the file behind.
     faulthandler.register(signal.SIGVTALRM, chain=True)
-    sample.make(lamina)  # Starts the threads, which reserve memory.
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + MORE_MEMORY,) * 2)
+    cap_memory()
     seeds = range(flags.first_seed, flags.first_seed + flags.cases)
     return int(sum(fuzz(name, seeds, flags.seconds) for name in flags.parsers or PARSERS) > 0)
 

@@ -132,6 +132,18 @@ class TestDamage:
         with pytest.raises(RuntimeError, match=r"is damaged.*does not fit in 12 elements"):
             decoded(data.replace(b"K\x03K\x04\x86", b"K\x09K\x04\x86"))
 
+    @pytest.mark.parametrize(
+        ("old", "new", "what"),
+        [
+            (b"K\x0cNt", b"K\x0cK\x00t", "a view of a storage"),
+            (b")Rq\rt", b")Rq\r}X\x03\0\0\0neg\x88st", "a lazy view"),
+        ],
+    )
+    def test_a_view_that_cannot_be_read_is_refused_by_the_files_name(self, old, new, what):
+        data = (sample.FIXTURES / "pytorch_legacy.pt").read_bytes()
+        with pytest.raises(pickle.UnpicklingError, match=f"the file holds {what}"):
+            decoded(data.replace(old, new, 1))
+
     def test_a_newer_version(self):
         header = encoded(1)[:8] + struct.pack("<IQ", 2, 0)
         with pytest.raises(RuntimeError, match=r"from a newer lamina.*version 2"):

@@ -64,7 +64,7 @@ TEST(Size, EqualPolynomialsAreEqualSizes) {
 TEST(Size, ThrowsRatherThanGuess) {
   EXPECT_THROW(Size::Symbol(0).value(), Error);
   EXPECT_THROW(Size(Size::kLimit) * 4, Error);
-  for (const char* text : {"", "s", "1 +", "floordiv(s0)", "2 2"}) {
+  for (const char* text : {"", "s", "1 +", "floordiv(s0)", "2 2", "floordiv(s0 + 1, 1)*s1"}) {
     EXPECT_THROW(ParseSize(text), Error) << text;
   }
 }
