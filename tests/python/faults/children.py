@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lamina
+
 ROOT = Path(__file__).resolve().parents[3]
 PATIENCE = 600  # Seconds. It is there for hangs, and leaves room for a busy machine.
 
@@ -16,7 +18,7 @@ print(json.dumps(runpy.run_path(sys.argv[1])[sys.argv[2]](*json.loads(sys.argv[3
 
 
 def start(function, *arguments, **variables):
-    path = os.pathsep.join([str(ROOT / "python"), str(ROOT)])
+    path = os.pathsep.join([str(Path(lamina.__file__).parents[1]), str(ROOT)])
     variables = {name: str(value) for name, value in variables.items()}
     call = [function.__code__.co_filename, function.__name__, json.dumps(arguments)]
     return subprocess.Popen(

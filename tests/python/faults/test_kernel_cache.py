@@ -2,14 +2,17 @@
 
 import ctypes
 import os
+import re
 import resource
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lamina
-from tests.python.faults.children import in_child, result_of, start
+from tests.python.faults.children import ROOT, in_child, result_of, start
 
 OPS = ("exp", "sin", "cos", "tanh", "sqrt", "log1p")
 
@@ -117,3 +120,16 @@ def test_entries_are_keyed_by_processor(folder):
     count = in_child(compute, LAMINA_CPU="x86-64")
     assert in_child(compute, LAMINA_CPU="x86-64-v2") == count
     assert in_child(compute, LAMINA_CPU="x86-64") == 0
+
+
+def test_entries_are_keyed_by_build(folder, tmp_path):
+    """The other build is this one with a new fingerprint, as a change to the sources gives it."""
+    count = in_child(compute)
+    fingerprint = re.search(rb"([0-9a-f]{32}) \S+ [0-9a-f]+\n", entries(folder)[0].read_bytes())[1]
+    package = shutil.copytree(Path(lamina.__file__).parent, tmp_path / "other" / "lamina")
+    extension = (package / "_C.so").read_bytes()
+    assert fingerprint in extension
+    (package / "_C.so").write_bytes(extension.replace(fingerprint, fingerprint[::-1]))
+    assert in_child(compute, PYTHONPATH=f"{package.parent}{os.pathsep}{ROOT}") == count
+    assert len(entries(folder)) == 2 * count
+    shutil.rmtree(package)  # It is large.
