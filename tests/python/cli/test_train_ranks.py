@@ -3,7 +3,7 @@ from pathlib import Path
 
 import lamina
 from lamina.distributed._open_mpi import local_launch
-from tests.python.cli import tiny_training
+from tests.python.cli import interruptions, tiny_training
 from tests.python.cli.training_fixtures import assert_same_run
 from tests.python.distributed.launching import finish, start
 from tests.python.vision.image_files import write_colours
@@ -40,3 +40,9 @@ def test_the_recipe_on_ranks_is_resumed_exactly_after_a_kill(stripes):
     assert train_on(2, *flags, "broken", KILL_AT_STEP="8").status != 0
     assert "resumed after step 6" in train_on(2, *flags, "broken").output
     assert_same_run("whole/last.pt", "broken/last.pt")
+
+
+def test_ranks_that_are_killed_at_random_moments_end_with_the_same_bits(stripes):
+    command = [sys.executable, "-m", tiny_training.__name__, *interruptions.ENDLESS]
+    command += ["--model", "tiny", "--data", stripes, "--batch-size", "6"]
+    assert interruptions.check(command, ranks=2, seconds=8, longest_life=1) > 0
