@@ -11,6 +11,9 @@ namespace lamina::frontend {
 // Entries live in two generations. Using one moves it to the young generation, and when that is
 // full the old one is dropped. So a hit costs one lookup and no bookkeeping. `Pointer` is a shared
 // pointer: what a caller holds outlives its entry.
+//
+// A dropped generation is freed an entry at a time, as new ones come. A full cache thus keeps its
+// size, and each new entry reuses the memory of an old one, where a sweep would leave holes.
 template <typename Pointer>
 class RecentCache {
  public:
@@ -24,13 +27,10 @@ class RecentCache {
   }
 
   Pointer Insert(Digest key, Pointer value) {
-    if (young_.size() >= generation_size_) old_ = std::exchange(young_, {});
+    if (young_.size() >= generation_size_)
+      dropped_ = std::exchange(old_, std::exchange(young_, {}));
+    if (!dropped_.empty()) dropped_.erase(dropped_.begin());
     return young_[key] = std::move(value);
-  }
-
-  void Clear() {
-    young_.clear();
-    old_.clear();
   }
 
  private:
@@ -41,6 +41,7 @@ class RecentCache {
   size_t generation_size_;
   std::unordered_map<Digest, Pointer, LowBits> young_;
   std::unordered_map<Digest, Pointer, LowBits> old_;
+  std::unordered_map<Digest, Pointer, LowBits> dropped_;
 };
 
 }  // namespace lamina::frontend

@@ -159,5 +159,14 @@ TEST(RecentCache, ForgetsOnlyWhatIsNotUsed) {
   EXPECT_EQ(*cache.Find(Hash("9")), 9);
 }
 
+TEST(RecentCache, KeepsItsSizeOnceItIsFull) {
+  RecentCache<std::shared_ptr<int>> cache(8);
+  const auto value = std::make_shared<int>();
+  for (int i = 1; i < 100; ++i) {
+    cache.Insert(Hash(Str(i)), value);
+    ASSERT_EQ(value.use_count() - 1, std::min(i, 16));
+  }
+}
+
 }  // namespace
 }  // namespace lamina::frontend
