@@ -1,5 +1,7 @@
 #include "runtime/cpu/allocator.h"
 
+#undef __asan_poison_memory_region  // .bazelrc disarms it, for the sake of LLVM's headers.
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -45,6 +47,7 @@ void* AllocateFromSystem(int64_t bytes) {
 }
 
 void ReturnToSystem(void* block, int64_t bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   if (bytes < kHugePage) {
     std::free(block);
   } else {
@@ -78,6 +81,8 @@ void* Allocator::Allocate(int64_t bytes) {
   stats_.allocated += BytesOf(index);
   stats_.peak_allocated = std::max(stats_.peak_allocated, stats_.allocated);
   greatest_demand_ = std::max(greatest_demand_, stats_.allocated);
+  ASAN_POISON_MEMORY_REGION(block, BytesOf(index));
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   return block;
 }
 
@@ -87,7 +92,10 @@ void Allocator::Free(void* memory, int64_t bytes) noexcept {
   SizeClass& size_class = classes_[index];
 
   const std::scoped_lock lock(mutex_);
+  ASAN_UNPOISON_MEMORY_REGION(memory, sizeof(FreeBlock));
   size_class.blocks = new (memory) FreeBlock{size_class.blocks};
+  // The link stays readable, or the leak checker would not follow it.
+  ASAN_POISON_MEMORY_REGION(size_class.blocks + 1, BytesOf(index) - sizeof(FreeBlock));
   size_class.last_used = clock_;
   stats_.allocated -= BytesOf(index);
 }

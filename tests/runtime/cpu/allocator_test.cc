@@ -35,6 +35,17 @@ TEST(CpuAllocator, ReusesTheBlockFreedLast) {
   allocator.Free(second, 990);
 }
 
+#if __has_feature(address_sanitizer)
+TEST(CpuAllocator, TheSanitizerSeesTheEndOfABlockAndItsReturn) {
+  Allocator allocator;
+  auto* block = static_cast<char*>(allocator.Allocate(1000));
+  volatile char* bytes = block;
+  EXPECT_DEATH(bytes[1000] = 1, "use-after-poison");
+  allocator.Free(block, 1000);
+  EXPECT_DEATH(bytes[999] = 1, "use-after-poison");
+}
+#endif
+
 TEST(CpuAllocator, KeepsFigures) {
   Allocator allocator;
   void* kept = allocator.Allocate(1024);
