@@ -120,8 +120,8 @@ def test_memory_is_flat_over_5000_steps(mode):
 
 
 @pytest.mark.parametrize("mode", some_by_default(MODES, 2))
-def test_memory_levels_off_with_a_new_shape_on_every_step(mode):
-    """The caches of plans fill at first, and then drop a generation at a time."""
+def test_memory_is_flat_with_a_new_shape_on_every_step(mode):
+    """The caches of plans fill in the first half, and then replace one entry with another."""
     resident, in_use = zip(*in_child(memory_while_training, mode, True), strict=True)
-    assert max(in_use[5:]) < max(in_use[:5]) + 5, in_use
+    assert max(in_use[5:]) - min(in_use[5:]) < 2 and max(in_use) < in_use[4] + 3, in_use
     assert max(resident[5:]) < 1.1 * max(resident[:5]) < 400, resident
