@@ -12,9 +12,11 @@ system_headers = rule(
     attrs = {"directory": attr.string(mandatory = True)},
 )
 
-# The header comes on standard input, which keeps the sandbox's path out of the result.
+# The header on standard input, and PWD, keep the sandbox's path out of the result. With it, no
+# compilation would be found in the disk cache.
 _PRECOMPILE = """
 header=$1 output=$2; shift 2
+export PWD=/proc/self/cwd
 "$@" -fpch-instantiate-templates -Xclang -fno-pch-timestamp -x c++-header -c - -o "$output" < "$header"
 """
 
