@@ -12,7 +12,8 @@ using TypeList = llvm::SmallVector<mlir::Type>;
 
 TypeList ElementTypes(mlir::Type container) {
   const auto items = ir::ItemTypes(container);
-  if (!items) Fail(ErrorKind::kType, "only a tensor, list, tuple or dict has items");
+  if (!items)
+    Fail(ErrorKind::kType, "a value that is no tensor, list, tuple or dict is not subscriptable");
   return TypeList(*items);
 }
 

@@ -11,7 +11,8 @@ namespace {
 // Stores and loads a program of one step, two temporaries and one number.
 void Reload(decltype(Step::work) work) {
   const Plan plan = {0, std::vector<Buffer>(2), {{.work = std::move(work)}}};
-  const Variant variant = {.plan = std::make_shared<Plan>(plan),
+  const Variant variant = {.signature = {.result = {.kind = Structure::Kind::kNone}},
+                           .plan = std::make_shared<Plan>(plan),
                            .numbers = {RunNumber::kRandomSeed}};
   const Program program(DecodeCode(EncodeCode({variant})), {}, {});
 }
