@@ -149,7 +149,7 @@ class Binder {
   }
 
   void Add(const LibraryStep& step, const Site& site) {
-    LibraryCall call = {.op = step.op, .geometry = step.geometry, .activation = step.activation};
+    LibraryCall call = {.op = step.op, .geometry = step.geometry};
     Words words;
     bool has_empty_tensor = false;
     for (const TensorRef& tensor : step.tensors) {

@@ -32,8 +32,6 @@ enum class LibraryOp : uint8_t {
   kConvolutionWeightGradient,
 };
 
-enum class Activation : uint8_t { kNone, kRelu };
-
 // One entry for each spatial dimension, with PyTorch's meaning: a dilation of 1 is dense.
 struct ConvolutionGeometry {
   Dims strides;
@@ -50,7 +48,6 @@ struct LibraryCall {
   LibraryOp op = LibraryOp::kMatmul;
   std::vector<TensorLayout> tensors;
   ConvolutionGeometry geometry;
-  Activation activation = Activation::kNone;  // kMatmul only; applied after the bias.
   bool operator==(const LibraryCall&) const = default;
 };
 

@@ -57,7 +57,6 @@ struct LibraryStep {
   LibraryOp op = LibraryOp::kMatmul;
   std::vector<TensorRef> tensors;  // As in `LibraryCall`.
   ConvolutionGeometry geometry;
-  Activation activation = Activation::kNone;
   // Compiles the same work from generated kernels, for when the library refuses a binding. That
   // plan has this one's symbols, and one external buffer for each of `tensors`, at its address.
   std::function<Plan()> fallback;

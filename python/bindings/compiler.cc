@@ -51,7 +51,7 @@ std::vector<std::string> Refusals(const GraphHandle& handle) {
   for (const runtime::Step& step : handle.graph->code.plan->steps) {
     const auto* work = std::get_if<runtime::LibraryStep>(&step.work);
     if (work == nullptr || !step.device.is_cuda()) continue;
-    runtime::LibraryCall call = {work->op, {}, work->geometry, work->activation};
+    runtime::LibraryCall call = {work->op, {}, work->geometry};
     for (const runtime::TensorRef& tensor : work->tensors) {
       call.tensors.push_back({tensor.dtype, Evaluate(tensor.sizes), Evaluate(tensor.strides)});
     }

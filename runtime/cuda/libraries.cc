@@ -10,10 +10,10 @@ constexpr size_t kMostPlans = 8192;
 
 std::string KeyOf(const LibraryCall& call, LibrarySettings settings) {
   const ConvolutionGeometry& geometry = call.geometry;
-  std::string key = Str(static_cast<int>(call.op), static_cast<int>(call.activation),
-                        settings.matmul_tf32, settings.convolution_tf32, settings.cudnn_enabled,
-                        settings.cudnn_deterministic, settings.cublas_enabled, geometry.strides,
-                        geometry.padding, geometry.dilations, geometry.groups);
+  std::string key =
+      Str(static_cast<int>(call.op), settings.matmul_tf32, settings.convolution_tf32,
+          settings.cudnn_enabled, settings.cudnn_deterministic, settings.cublas_enabled,
+          geometry.strides, geometry.padding, geometry.dilations, geometry.groups);
   for (const TensorLayout& tensor : call.tensors) {
     key += Str(tensor.dtype, tensor.sizes, tensor.strides);
   }

@@ -82,9 +82,8 @@ MatmulPlanner::MatmulPlanner(Backend& backend, const Context& context)
 std::unique_ptr<LibraryPlan> MatmulPlanner::Prepare(const LibraryCall& call,
                                                     LibrarySettings settings) const {
   const Gemm gemm = ToGemm(call);
-  auto plan = std::make_unique<MatmulPlan>(
-      context_, handle_, gemm,
-      DescribeMatmul(gemm, call.activation, settings, context_.properties()));
+  auto plan = std::make_unique<MatmulPlan>(context_, handle_, gemm,
+                                           DescribeMatmul(gemm, settings, context_.properties()));
   return WithRepacking(backend_, call.tensors, gemm.layouts, std::move(plan));
 }
 

@@ -66,7 +66,7 @@ Layout DescribeMatrix(const GemmMatrix& matrix, int64_t batch, DType dtype) {
   return layout;
 }
 
-Operation DescribeProduct(const Gemm& gemm, DType dtype, Activation activation, bool allow_tf32) {
+Operation DescribeProduct(const Gemm& gemm, DType dtype, bool allow_tf32) {
   cublasComputeType_t compute = dtype == DType::kFloat64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (dtype == DType::kFloat32 && allow_tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
   cublasLtMatmulDesc_t created = nullptr;
@@ -75,10 +75,8 @@ Operation DescribeProduct(const Gemm& gemm, DType dtype, Activation activation, 
   Operation product(created);
   Set<int32_t>(product, CUBLASLT_MATMUL_DESC_TRANSA, gemm.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   Set<int32_t>(product, CUBLASLT_MATMUL_DESC_TRANSB, gemm.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-  const uint32_t epilogue = (gemm.has_bias() ? CUBLASLT_EPILOGUE_BIAS : 0) |
-                            (activation == Activation::kRelu ? CUBLASLT_EPILOGUE_RELU : 0);
-  if (epilogue != 0) Set<uint32_t>(product, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
   if (gemm.has_bias()) {
+    Set<uint32_t>(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     // The heuristic looks only at this pointer's alignment.
     Set<void*>(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
                reinterpret_cast<void*>(kLibraryAlignment));
@@ -110,10 +108,10 @@ Preference DescribeLimits(const Gemm& gemm, DType dtype, const DeviceProperties&
 
 }  // namespace
 
-MatmulDescriptors DescribeMatmul(const Gemm& gemm, Activation activation, LibrarySettings settings,
+MatmulDescriptors DescribeMatmul(const Gemm& gemm, LibrarySettings settings,
                                  const DeviceProperties& device) {
   const DType dtype = gemm.layouts[0].dtype;
-  return {.product = DescribeProduct(gemm, dtype, activation, settings.matmul_tf32),
+  return {.product = DescribeProduct(gemm, dtype, settings.matmul_tf32),
           .a = DescribeMatrix(gemm.a, gemm.batch, dtype),
           .b = DescribeMatrix(gemm.b, gemm.batch, dtype),
           .d = DescribeMatrix(gemm.d, gemm.batch, dtype),

@@ -30,7 +30,7 @@ struct MatmulDescriptors {
 };
 
 // For addresses that have `kLibraryAlignment`. Throws a `Refusal`.
-MatmulDescriptors DescribeMatmul(const Gemm& gemm, Activation activation, LibrarySettings settings,
+MatmulDescriptors DescribeMatmul(const Gemm& gemm, LibrarySettings settings,
                                  const DeviceProperties& device);
 
 }  // namespace lamina::runtime::cuda

@@ -19,7 +19,6 @@ constexpr auto Last(DType) { return DType::kFloat64; }
 constexpr auto Last(DeviceKind) { return DeviceKind::kCuda; }
 constexpr auto Last(ErrorKind) { return ErrorKind::kInternal; }
 constexpr auto Last(LibraryOp) { return LibraryOp::kConvolutionWeightGradient; }
-constexpr auto Last(Activation) { return Activation::kRelu; }
 constexpr auto Last(Structure::Kind) { return Structure::Kind::kDict; }
 constexpr auto Last(Place::Kind) { return Place::Kind::kNew; }
 constexpr auto Last(RunNumber) { return RunNumber::kRandomOffset; }
@@ -55,8 +54,8 @@ void Fields(auto& io, KernelStep& it) {
   io(image, buffers, numbers, symbols, checks);
 }
 void Fields(auto& io, LibraryStep& it) {
-  auto& [op, tensors, geometry, activation, fallback] = it;
-  io(op, tensors, geometry, activation);
+  auto& [op, tensors, geometry, fallback] = it;
+  io(op, tensors, geometry);
   io.Fallback(it);
 }
 void Fields(auto& io, CopyStep& it) {
@@ -122,7 +121,7 @@ class Encoder {
   // A fallback depends on all but the addresses.
   void Fallback(const LibraryStep& step) {
     Encoder key;
-    key(step.op, step.geometry, step.activation);
+    key(step.op, step.geometry);
     for (const TensorRef& tensor : step.tensors) key(tensor.dtype, tensor.sizes, tensor.strides);
     std::shared_ptr<const Plan>& plan = fallbacks_[key.Finish()];
     if (!plan) plan = std::make_shared<Plan>(step.fallback());

@@ -54,22 +54,11 @@ PlanCache& cache = *new PlanCache;
 
 std::string KeyOf(const LibraryCall& call, int threads, const products::Tiles* tiles) {
   const ConvolutionGeometry& geometry = call.geometry;
-  std::string key = Str(threads, ' ', reinterpret_cast<uintptr_t>(tiles), ' ',
-                        static_cast<int>(call.op), static_cast<int>(call.activation),
-                        geometry.strides, geometry.padding, geometry.dilations, geometry.groups);
+  std::string key =
+      Str(threads, ' ', reinterpret_cast<uintptr_t>(tiles), ' ', static_cast<int>(call.op),
+          geometry.strides, geometry.padding, geometry.dilations, geometry.groups);
   for (const TensorLayout& tensor : call.tensors) key += Str(tensor.sizes, tensor.strides);
   return key;
-}
-
-// A pass of its own, because the ReLU that oneDNN can fuse turns NaN into 0.
-void AddRelu(Program& program, const Tensor& dense) {
-  constexpr int64_t kElementsWorthSharing = 16384;
-  const auto relu = [count = dense.layout.element_count()](Program::Addresses addresses) {
-    ParallelFor(count, kElementsWorthSharing, [values = addresses[0]](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
-    });
-  };
-  program.Add("relu", relu, {dense.place});
 }
 
 bool AddWork(Program& program, const LibraryCall& call, const products::Tiles* tiles) {
@@ -80,7 +69,6 @@ bool AddWork(Program& program, const LibraryCall& call, const products::Tiles* t
     } else {
       AddOneDnn(program, matmul);
     }
-    if (call.activation == Activation::kRelu) AddRelu(program, matmul.result);
     return true;
   }
   const Convolution convolution(call);

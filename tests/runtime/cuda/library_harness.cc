@@ -54,7 +54,6 @@ Values MatmulByLoops(const LibraryCall& call, const std::vector<Values>& in) {
       a.back() = b[b.size() - 2] = p;
       sum += in[0][OffsetOf(layouts[0], a)] * in[1][OffsetOf(layouts[1], b)];
     }
-    if (call.activation == Activation::kRelu) sum = std::max(sum, 0.0);
     result[OffsetOf(layouts.back(), index)] = sum;
   });
   return result;

@@ -38,11 +38,10 @@ TEST_F(MatmulTest, EveryTranspositionOfEveryTypeNeedsNoCopy) {
   EXPECT_EQ(LaminaSimCounter("kernel_launches"), 0);
 }
 
-TEST_F(MatmulTest, BiasAndReluAreEpilogues) {
+TEST_F(MatmulTest, TheBiasIsAnEpilogue) {
   for (const DType dtype : kFloatTypes) {
-    for (LibraryCall call : {Product(dtype, 4, 3, 5), WithBias(Product(dtype, 4, 3, 5))}) {
+    for (const LibraryCall& call : {Product(dtype, 4, 3, 5), WithBias(Product(dtype, 4, 3, 5))}) {
       ExpectMatchesLoops(call);
-      call.activation = Activation::kRelu;
       ExpectMatchesLoops(call, {.device = 1});
     }
   }
@@ -82,8 +81,7 @@ TEST_F(MatmulTest, TakesAnyLayoutAtAnyAddress) {
     const int64_t m = 1 + pick(4);
     const int64_t k = 1 + pick(4);
     const int64_t n = 1 + pick(4);
-    const LibraryCall call = {.tensors = {make(m, k, false), make(k, n, false), make(m, n, true)},
-                              .activation = static_cast<Activation>(pick(2))};
+    const LibraryCall call = {.tensors = {make(m, k, false), make(k, n, false), make(m, n, true)}};
     ExpectMatchesLoops(pick(2) == 0 ? call : WithBias(call, pick(3)), {.offset = pick(2)});
   }
 }

@@ -108,7 +108,7 @@ TEST_F(ToolchainTest, CublasAcceptsEveryAttribute) {
     const Gemm gemm =
         ToGemm({.tensors = {Dense(dtype, {2, 3, 4}, {0, 2, 1}), Dense(dtype, {2, 4, 5}),
                             Dense(dtype, {5}), Dense(dtype, {2, 3, 5})}});
-    EXPECT_NO_THROW(DescribeMatmul(gemm, Activation::kRelu, {.matmul_tf32 = true}, {.major = 9}));
+    EXPECT_NO_THROW(DescribeMatmul(gemm, {.matmul_tf32 = true}, {.major = 9}));
   }
 }
 
