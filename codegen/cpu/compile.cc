@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/emitter.h"
 #include "codegen/cpu/sort.h"
+#include "codegen/kernel/column_sums.h"
 #include "codegen/kernel/elementary.h"
 #include "codegen/llvm/machine_code.h"
 #include "llvm-c/Target.h"
@@ -35,6 +36,18 @@ void AddWholeKernel(KernelModule& module, const Kernel& kernel, const Phases& ph
                   [&] { return EmitCpuEntry(module, kernel, phases, schedule, nullptr); });
 }
 
+// `runs` is 0 or 1.
+void AddCombining(KernelModule& module, const Kernel& kernel, Size runs,
+                  const Processor& processor) {
+  module.AddEntry("combine", [&] {
+    const Phases phases = PlanPhases(kernel);
+    const CpuSchedule schedule = ChooseCombiningSchedule(kernel, processor);
+    runtime::Launch launch = EmitCpuEntry(module, kernel, phases, schedule, nullptr);
+    launch.grid[0] *= runs;
+    return launch;
+  });
+}
+
 void AddSplitKernel(KernelModule& module, const SplitReduction& split, int vector_axis,
                     const Processor& processor) {
   module.SetScratchBytes(split.scratch_bytes);
@@ -44,19 +57,21 @@ void AddSplitKernel(KernelModule& module, const SplitReduction& split, int vecto
         ChooseSchedule(split.partial, split.phases, vector_axis + 1, processor);
     return EmitCpuEntry(module, split.partial, split.phases, schedule, &split);
   });
-  module.AddEntry("combine", [&] {
-    const Kernel& kernel = split.combine;
-    const Phases phases = PlanPhases(kernel);
-    const CpuSchedule schedule = ChooseCombiningSchedule(kernel, processor);
-    runtime::Launch launch = EmitCpuEntry(module, kernel, phases, schedule, nullptr);
-    launch.grid[0] *= split.combines;
-    return launch;
-  });
+  AddCombining(module, split.combine, split.combines, processor);
+}
+
+void AddColumnSums(KernelModule& module, const Kernel& kernel, const Processor& processor) {
+  const auto [partial, combine, scratch_bytes] = SplitRows(kernel, ChoosePiecesOfRows(kernel));
+  module.SetScratchBytes(scratch_bytes);
+  // With the lanes along a row, no two of them add to the same sum.
+  AddWholeKernel(module, partial, PlanPhases(partial), SequentialAxes(partial).front(), processor);
+  AddCombining(module, combine, 1, processor);
 }
 
 void AddEntries(KernelModule& module, const Kernel& kernel, const Processor& processor) {
   const Phases phases = PlanPhases(kernel);
   if (IsSort(kernel)) return AddCpuSort(module, kernel, phases);
+  if (HasColumnSums(kernel)) return AddColumnSums(module, kernel, processor);
   const int vector_axis = ChooseVectorAxis(kernel, phases, processor);
   const Size pieces = ChoosePieces(kernel, phases, vector_axis);
   if (pieces == 1) return AddWholeKernel(module, kernel, phases, vector_axis, processor);

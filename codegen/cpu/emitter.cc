@@ -66,6 +66,7 @@ class CpuEmitter {
   // In memory order, the axes inside the vector axis belong to its strip's unit.
   Nest UnitNest() const {
     const AxisList& axes = schedule_.parallel;
+    if (HasColumnSums(kernel_)) return {{kPieceAxis}};
     if (!axes.contains(vector_axis_)) return {axes};
     return {{axes.begin(), std::ranges::find(axes, vector_axis_) + 1}, schedule_.strip_lanes};
   }
@@ -75,7 +76,7 @@ class CpuEmitter {
     for (size_t axis = 0; axis < kernel_.axes.size(); ++axis) {
       if (!nest.axes.contains(axis)) points *= Extent(axis);
     }
-    return split_ ? FloorDiv(points, Extent(kPieceAxis)) : points;
+    return split_ || HasColumnSums(kernel_) ? FloorDiv(points, Max(Extent(kPieceAxis), 1)) : points;
   }
 
   void EmitUnits(const Strip& top, const Nest& nest, Range units) {
@@ -85,6 +86,8 @@ class CpuEmitter {
         loops_.ForPoints(strip, nest.axes, some_units, emit_rows);
       });
     };
+    if (HasColumnSums(kernel_))
+      return loops_.ForPoints(top, nest.axes, units, [&](Strip& piece) { EmitPieceOfRows(piece); });
     if (schedule_.order == Order::kOneStrip) return strips_outermost(units);
     if (schedule_.order == Order::kTiled) {
       return loops_.ForBlocks(units, kRowsPerTile, strips_outermost);
@@ -99,6 +102,24 @@ class CpuEmitter {
         loops_.ForPoints(strip, inner, std::nullopt, emit_rows);
       });
     });
+  }
+
+  void EmitPieceOfRows(const Strip& piece) {
+    const Work nothing;
+    const Loops columns(module_, kernel_, schedule_, nothing);
+    columns.ForStrips(piece, columns.Whole(vector_axis_), [&](Strip& strip) {
+      for (const Store& store : kernel_.stores) {
+        if (store.mode != Store::Mode::kColumnSum) continue;
+        for (const Scope& sums : strip) {
+          llvm::Type* type = b_.TypeOf(kernel_.nodes[store.value].dtype, sums.lanes().width);
+          sums.Write({.access = store.access}, llvm::Constant::getNullValue(type));
+        }
+      }
+    });
+    const Nest rows = {Without(schedule_.parallel, kPieceAxis)};
+    const Range some = PieceOf(loops_.UnitCount(rows), piece[0]);
+    b_.If(b_.CreateICmpSLT(some.begin, some.end),
+          [&] { loops_.ForPoints(piece, rows.axes, some, [&](Strip& row) { EmitRows(row); }); });
   }
 
   void EmitBands(const Strip& outer, Range run) {
@@ -172,13 +193,16 @@ class CpuEmitter {
     });
   }
 
-  // The units of the row that belong to this piece.
+  // Those of `count` units that belong to the scope's piece. The last pieces may have none.
+  Range PieceOf(Size count, const Scope& scope) {
+    Value* each = module_.Index(CeilDiv(count, Max(Extent(kPieceAxis), 1)));
+    Value* begin = b_.CreateMul(scope.position(kPieceAxis), each);
+    return {begin, b_.Least(b_.CreateAdd(begin, each), module_.Index(count))};
+  }
+
   std::optional<Range> PieceOfRow(const Scope& row) {
     if (!split_) return std::nullopt;
-    const Size count = loops_.UnitCount(row_);
-    Value* each = module_.Index(CeilDiv(count, Extent(kPieceAxis)));
-    Value* begin = b_.CreateMul(row.position(kPieceAxis), each);
-    return Range{begin, b_.Least(b_.CreateAdd(begin, each), module_.Index(count))};
+    return PieceOf(loops_.UnitCount(row_), row);
   }
 
   bool NeedsBlocks(const Work& pass) const {

@@ -7,7 +7,8 @@
 
 namespace lamina::codegen {
 
-// `split` is null unless `kernel` is its partial kernel.
+// `split` is null unless `kernel` is its partial kernel. One with column sums comes from
+// `SplitRows`.
 runtime::Launch EmitCpuEntry(KernelModule& module, const Kernel& kernel, const Phases& phases,
                              const CpuSchedule& schedule, const SplitReduction* split);
 

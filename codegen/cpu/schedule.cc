@@ -312,4 +312,13 @@ Size ChoosePieces(const Kernel& kernel, const Phases& phases, int vector_axis) {
   return Max(1, Min(wanted, kMostPieces));
 }
 
+// The more pieces, the more sums there are to combine. But rounding errors grow with a piece's
+// rows.
+Size ChoosePiecesOfRows(const Kernel& kernel) {
+  constexpr int64_t kEnoughPieces = 64;
+  constexpr int64_t kMostRows = 64;
+  const Size rows = Volume(kernel, ParallelAxes(kernel));
+  return Max(Min(CeilDiv(rows, 4), kEnoughPieces), CeilDiv(rows, kMostRows));
+}
+
 }  // namespace lamina::codegen

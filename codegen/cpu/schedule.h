@@ -67,4 +67,7 @@ CpuSchedule ChooseCombiningSchedule(const Kernel& kernel, const Processor& proce
 // Into how many pieces each row is split; see codegen/kernel/split_reduction.h.
 Size ChoosePieces(const Kernel& kernel, const Phases& phases, int vector_axis);
 
+// Into how many pieces the rows are split; see codegen/kernel/column_sums.h.
+Size ChoosePiecesOfRows(const Kernel& kernel);
+
 }  // namespace lamina::codegen

@@ -124,6 +124,8 @@ bool IsScan(const Kernel& kernel) {
 
 bool IsSort(const Kernel& kernel) { return HasStore(kernel, Store::Mode::kSort); }
 
+bool HasColumnSums(const Kernel& kernel) { return HasStore(kernel, Store::Mode::kColumnSum); }
+
 void CollectNodes(const Kernel& kernel, Work& work) {
   std::vector<bool> needed = MarkRoots(kernel, work);
   work.nodes.clear();

@@ -35,6 +35,7 @@ bool RowsMayBeEmpty(const Kernel& kernel);
 bool IsScatter(const Kernel& kernel);
 bool IsScan(const Kernel& kernel);
 bool IsSort(const Kernel& kernel);
+bool HasColumnSums(const Kernel& kernel);
 
 // What a kernel does at one place in its loops.
 struct Work {

@@ -65,8 +65,8 @@ std::string ToString(const Kernel& kernel) {
     text += Str("  check %", check.holds, " value %", check.value, " limit %", check.limit, "\n");
   }
   for (const Store& store : kernel.stores) {
-    constexpr std::string_view kModes[] = {"store",    "store_row",    "scatter", "scatter_add",
-                                           "scan_sum", "scan_product", "sort"};
+    constexpr std::string_view kModes[] = {"store",       "store_row", "column_sum",   "scatter",
+                                           "scatter_add", "scan_sum",  "scan_product", "sort"};
     text += Str("  ", kModes[static_cast<size_t>(store.mode)], " ",
                 ElementText(kernel.accesses[store.access], store.offset), " %", store.value,
                 store.mode == Store::Mode::kSort ? Str(" first ", store.count, "\n") : "\n");

@@ -51,6 +51,9 @@ struct Store {
   enum class Mode : uint8_t {
     kPoint,  // Once for each point, to distinct elements.
     kRow,    // Once for each row; the value and the access do not vary within it.
+    // Once for each position on the kernel's only sequential axis: the sum of the value over all
+    // rows, in any fixed order. The value has the buffer's compute type. For the CPU alone.
+    kColumnSum,
     // Once for each point, moved by `offset`; the only store of its kernel, which has no kReduce.
     // Where writes collide, the CPU applies them in order and a GPU in any order.
     kScatter,
@@ -65,7 +68,7 @@ struct Store {
   };
   Mode mode = Mode::kPoint;
   int access = 0;
-  ir::NodeId value = ir::kNoNode;   // Has the buffer's dtype, except in a sort.
+  ir::NodeId value = ir::kNoNode;   // Has the buffer's dtype, unless the mode says otherwise.
   ir::NodeId offset = ir::kNoNode;  // An i64, for a scatter; may be absent.
   Size count = 0;                   // For a sort; from 1 to the length of a row.
 };

@@ -25,4 +25,12 @@ Kernel RewriteNodes(Kernel kernel, const NodeRewriter& rewrite) {
   return kernel;
 }
 
+Kernel WithOuterAxis(Kernel kernel, Size extent) {
+  kernel.axes.insert(kernel.axes.begin(), Axis{.extent = extent});
+  const auto extend = [](Affine& affine) { affine.strides.insert(affine.strides.begin(), 0); };
+  for (Access& access : kernel.accesses) extend(access.element);
+  for (Affine& index : kernel.indices) extend(index);
+  return kernel;
+}
+
 }  // namespace lamina::codegen

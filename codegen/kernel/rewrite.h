@@ -1,4 +1,4 @@
-// Rebuilds the body of a kernel, node by node.
+// Makes one kernel from another.
 #pragma once
 
 #include <functional>
@@ -12,5 +12,8 @@ using NodeRewriter = std::function<ir::Scalar(ir::ScalarProgram& program, const 
 
 // Stores and checks follow their nodes. Nodes that fall out of use stay, and are never emitted.
 Kernel RewriteNodes(Kernel kernel, const NodeRewriter& rewrite);
+
+// Adds a parallel axis before the others, along which nothing varies yet.
+Kernel WithOuterAxis(Kernel kernel, Size extent);
 
 }  // namespace lamina::codegen

@@ -9,15 +9,6 @@ namespace {
 
 using ir::ScalarOp;
 
-// Each reduction has a region of scratch memory, with room for the widest dtype.
-constexpr int64_t kSlotBytes = 8;
-
-template <typename Function>
-void ForEachAffine(Kernel& kernel, Function function) {
-  for (Access& access : kernel.accesses) function(access.element);
-  for (Affine& index : kernel.indices) function(index);
-}
-
 // Adds an access to region `region`, which is dense over the parallel axes. Returns its index.
 int AddPartials(Kernel& kernel, DType dtype, int64_t region) {
   Affine element{.strides = Shape(kernel.axes.size(), 0)};
@@ -54,8 +45,9 @@ Kernel Combining(Kernel kernel, const Phases& phases, const Work& save_partials)
   const AxisList sequential = SequentialAxes(kernel);
   for (size_t i = sequential.size(); i-- > 0;) {
     kernel.axes.erase(kernel.axes.begin() + sequential[i]);
-    ForEachAffine(kernel,
-                  [&](Affine& affine) { affine.strides.erase(&affine.strides[sequential[i]]); });
+    const auto drop = [&](Affine& affine) { affine.strides.erase(&affine.strides[sequential[i]]); };
+    for (Access& access : kernel.accesses) drop(access.element);
+    for (Affine& index : kernel.indices) drop(index);
   }
   kernel.axes[kPieceAxis].sequential = true;
 
@@ -77,10 +69,8 @@ bool CanSplit(const Phases& phases) {
 }
 
 SplitReduction Split(const Kernel& kernel, Size pieces) {
-  SplitReduction split{.partial = kernel, .combines = Min(pieces - 1, 1)};
+  SplitReduction split{.partial = WithOuterAxis(kernel, pieces), .combines = Min(pieces - 1, 1)};
   Kernel& partial = split.partial;
-  partial.axes.insert(partial.axes.begin(), Axis{.extent = pieces});
-  ForEachAffine(partial, [](Affine& affine) { affine.strides.insert(affine.strides.begin(), 0); });
   split.phases = PlanPhases(partial);
 
   int64_t regions = 0;

@@ -8,6 +8,8 @@
 namespace lamina::codegen {
 
 inline constexpr int kPieceAxis = 0;
+// Each reduction has a region of scratch memory, with room for the widest dtype.
+inline constexpr int64_t kSlotBytes = 8;
 
 struct SplitReduction {
   // The original with a new parallel axis, `kPieceAxis`. Its schedule gives each position on that

@@ -99,7 +99,7 @@ void Scope::Complete(const Work& work) {
 
 void Scope::Write(const Store& store, Value* value) const {
   const Elements elements = ElementsOf(store.access, store.offset);
-  if (store.mode == Store::Mode::kScatterAdd) {
+  if (store.mode == Store::Mode::kScatterAdd || store.mode == Store::Mode::kColumnSum) {
     AddToElements(builder(), elements, value);
   } else {
     StoreElements(builder(), elements, value);

@@ -4,6 +4,7 @@
 #include "ir/dialect/conversions.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
+#include "ir/ops/reductions.h"
 #include "ir/ops/sort.h"
 #include "ir/ops/view_map.h"
 
@@ -69,6 +70,7 @@ class FusionLowering {
     auto op = result.getDefiningOp<ir::ApplyOp>();
     if (op.getKind() == OpKind::kScan) return Scan(op, tensor);
     if (op.getKind() == OpKind::kSort) return Sort(op, tensor);
+    if (SumsColumns(op)) return ColumnSum(op, tensor);
     if (!ir::IsUpdate(op)) {
       const bool is_per_point = VaryingDims(tensor.sizes).size() == all_axes_.size();
       const Index index = builder_.Spanning(tensor.sizes, is_per_point ? all_axes_ : kept_axes_);
@@ -84,6 +86,23 @@ class FusionLowering {
     builder_.Write(
         tensor, InTable(signature, op.getOperands().drop_front(2), point), value,
         signature->Flag("accumulate") ? Store::Mode::kScatterAdd : Store::Mode::kScatter);
+  }
+
+  // Whether the op is a reduction that keeps the axis along which the kernel's rows run.
+  bool SumsColumns(ir::ApplyOp op) {
+    if (op.getKind() != OpKind::kReduce || fusion_.getReduced().size() != 1) return false;
+    const ir::OpSignature signature(op);
+    const int64_t along = ir::ImportInts(fusion_.getReduced()).front();
+    const Dims dims = VaryingDims(signature->type(0).shape);
+    return dims.size() == all_axes_.size() && !ir::ReducedDims(signature).contains(dims[along]) &&
+           VaryingDims(ir::TypeOf(op.getResult(0)).shape).size() == 1;
+  }
+
+  void ColumnSum(ir::ApplyOp op, const runtime::TensorRef& tensor) {
+    const mlir::Value input = op.getOperand(0);
+    builder_.Write(tensor, builder_.Spanning(tensor.sizes, ir::ImportInts(fusion_.getReduced())),
+                   ir::Cast(Element(input, AtPoint(input)), ComputeType(tensor.dtype)),
+                   Store::Mode::kColumnSum);
   }
 
   void Scan(ir::ApplyOp op, const runtime::TensorRef& tensor) {

@@ -12,6 +12,7 @@
 #include "codegen/ptx/sort.h"
 #include "codegen/ptx/transpose.h"
 #include "llvm-c/Target.h"
+#include "runtime/base/error.h"
 
 namespace lamina::codegen {
 namespace {
@@ -90,6 +91,7 @@ void AddEntries(KernelModule& module, const Kernel& kernel, const Phases& phases
 
 runtime::KernelImage CompileForGpu(const Kernel& kernel, GpuArchitecture architecture,
                                    std::string* listing) {
+  Require(!HasColumnSums(kernel), ErrorKind::kInternal, "a GPU has no schedule for\n", kernel);
   Kernel expanded = ExpandElementaryFunctions(kernel);
   if (IsScatter(expanded)) {
     // A GPU applies colliding writes in any order.

@@ -56,7 +56,8 @@ def Lamina_FusionOp : Lamina_Op<"fusion", [IsolatedFromAbove, RecursiveMemoryEff
   let description = [{
     The kernel iterates over `space`, which has no size of 1, with its axes nested in `order`. Every
     reduction in the body runs along the axes in `reduced`. Apart from sizes of 1, a result has the
-    shape of the space, or of the axes that are not reduced.
+    shape of the space, or of the axes that are not reduced. The exception is a *column sum*: on the
+    CPU, where `reduced` is one axis, a result that the body does not use may sum over all the others.
 
     A `view_update`, `scatter`, scan or sort is the only result of its fusion. For the first two,
     the space is that of the value being written.

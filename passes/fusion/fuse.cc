@@ -22,6 +22,9 @@ constexpr int kFarthestMove = 256;
 // Rows that are passed over twice cannot be split among cores, so there must be enough of them.
 constexpr int64_t kFewRows = 16;
 constexpr int64_t kShortRow = 1 << 14;
+// Smaller tensors are still in the cache when a second kernel sums their columns.
+constexpr int64_t kManyRows = 256;
+constexpr int64_t kWideRow = 64;
 
 struct Group {
   int position = 0;
@@ -58,12 +61,26 @@ struct Group {
     const Size length = Product(SizesAlong(reduced));
     return ir::MayBeAtMost(kFewRows, rows) || (length.is_static() && length.value() <= kShortRow);
   }
+
+  // Whether the nest sums over all rows, as the gradient of a bias does, and can do so on the way.
+  bool MaySumColumns(const LoopNest& nest) const {
+    ir::ApplyOp root = nest.root;
+    const ir::TensorType type = ir::TypeOf(root.getResult(0));
+    return root.getKind() == ir::OpKind::kReduce &&
+           root.getDef().reduction == ir::Reduction::kSum && IsFloat(type.dtype) &&
+           !type.device.value_or(Device{}).is_cuda() && reduced == Dims{order.back()} &&
+           nest.reduced == KeptAxes() && ir::MayBeAtMost(kWideRow, space[order.back()]) &&
+           ir::MayBeAtMost(space[order.back()], kShortRow) &&
+           ir::MayBeAtMost(kManyRows, Product(SizesAlong(nest.reduced)));
+  }
 };
 
 // Where a root is computed.
 struct Placement {
   Group* group = nullptr;
-  Dims axes;  // Those of the group that its result spans.
+  // Those of the group that its result spans. None for a column sum, which is complete only when
+  // the kernel ends.
+  std::optional<Dims> axes;
 };
 
 // Whether an op that is no root will still be there after fusion.
@@ -163,6 +180,10 @@ class Grouper {
            read.axes->size() == nest.space.size();
   }
 
+  static bool ReducesAcross(const Group& group, const LoopNest& nest) {
+    return !nest.reduced.empty() && !group.reduced.empty() && group.reduced != nest.reduced;
+  }
+
   // The group's axes that the nest would iterate over, if it can join.
   std::optional<Dims> AxesIn(const Group& group, const LoopNest& nest) const {
     if (group.is_closed || group.position < last_effect_ ||
@@ -174,10 +195,8 @@ class Grouper {
     const bool is_per_point = nest.space.size() == group.space.size();
     Dims axes = is_per_point ? group.AllAxes() : group.KeptAxes();
     if (group.SizesAlong(axes) != nest.space) return std::nullopt;
-    if (!nest.reduced.empty() &&
-        (!is_per_point || (!group.reduced.empty() && group.reduced != nest.reduced))) {
-      return std::nullopt;
-    }
+    if (!nest.reduced.empty() && !is_per_point) return std::nullopt;
+    if (ReducesAcross(group, nest) && !group.MaySumColumns(nest)) return std::nullopt;
     // Within a kernel, a value exists only at the point or in the row where it is computed.
     for (const Read& read : nest.reads) {
       const Placement* producer = PlacementOf(read.source);
@@ -200,7 +219,7 @@ class Grouper {
       group.position = position_;
       group.anchor = nest.root;
     }
-    if (!nest.reduced.empty()) group.reduced = nest.reduced;
+    if (group.reduced.empty()) group.reduced = nest.reduced;
     for (const Read& read : nest.reads) {
       const Placement* producer = PlacementOf(read.source);
       if (producer == nullptr || producer->group != &group) {
@@ -211,7 +230,9 @@ class Grouper {
     }
     group.ops.insert(nest.ops.begin(), nest.ops.end());
     group.roots.push_back(nest.root);
-    placements_[nest.root] = {&group, nest.reduced.empty() ? axes : group.KeptAxes()};
+    Placement& placement = placements_[nest.root] = {&group};
+    if (!ReducesAcross(group, nest))
+      placement.axes = nest.reduced.empty() ? axes : group.KeptAxes();
   }
 
   int position_ = 0;

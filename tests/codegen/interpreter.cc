@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "codegen/kernel/analysis.h"
 #include "runtime/base/error.h"
@@ -180,6 +181,11 @@ class Interpreter {
       const DType dtype = kernel_.nodes[store.value].dtype;
       void* element = Address(store.access, store.offset);
       Number value = values_[store.value];
+      if (store.mode == Store::Mode::kColumnSum) {
+        Number(column_sums_[element] += value.ToDouble())
+            .Store(kernel_.buffers[kernel_.accesses[store.access].buffer], element);
+        continue;
+      }
       if (store.mode == Store::Mode::kScatterAdd) {
         value = Apply(ScalarOp::kAdd, dtype, Number::Load(dtype, element), value);
       }
@@ -241,6 +247,7 @@ class Interpreter {
   Outcome outcome_;
   Dims position_;
   std::vector<Number> values_;
+  std::map<void*, double> column_sums_;
 };
 
 }  // namespace

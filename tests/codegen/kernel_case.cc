@@ -77,6 +77,13 @@ void CaseBuilder::StoreRow(Scalar value) {
   case_.kernel.stores.back().mode = Store::Mode::kRow;
 }
 
+void CaseBuilder::SumColumns(Scalar value, DType dtype, int64_t stride) {
+  Dims strides(case_.kernel.axes.size(), 0);
+  strides.back() = stride;
+  case_.kernel.stores.push_back(
+      {codegen::Store::Mode::kColumnSum, AddAccess(dtype, strides, 0, nullptr), value.id()});
+}
+
 void CaseBuilder::Scatter(codegen::Store::Mode mode, Scalar value, const Dims& strides,
                           Scalar offset, int64_t reach) {
   case_.kernel.stores.push_back(

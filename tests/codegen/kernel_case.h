@@ -53,6 +53,8 @@ class CaseBuilder {
   void Store(ir::Scalar value) { Store(value, Dense()); }
   void Store(ir::Scalar value, const Dims& strides);
   void StoreRow(ir::Scalar value);
+  // Along the last axis.
+  void SumColumns(ir::Scalar value, DType dtype, int64_t stride = 1);
   void Scatter(codegen::Store::Mode mode, ir::Scalar value, const Dims& strides, ir::Scalar offset,
                int64_t reach);
   void Scan(codegen::Store::Mode mode, ir::Scalar value, const Dims& strides);

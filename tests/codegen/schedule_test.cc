@@ -35,6 +35,20 @@ TEST_P(Schedule, ValuesOfAChannel) {
   }
 }
 
+TEST_P(Schedule, ColumnSumsBesideRowReductions) {
+  if (device().is_cuda()) GTEST_SKIP() << "only the CPU has column sums";
+  for (const auto [rows, columns] : {std::pair{2, 3}, {87, 70}, {1500, 16}}) {
+    CaseBuilder k({Parallel(3), Parallel(rows), Sequential(columns)});
+    const Scalar x = k.Load(kFloat32, k.Over({1, 0, 2}));
+    const Scalar below_top = k.Reduce(kMax, x) - x;
+    k.Store(below_top);
+    k.SumColumns(x, kFloat16, 2);
+    k.SumColumns(Cast(below_top, kFloat64), kFloat64);
+    k.SumColumns(k.Load(kFloat32, k.PerRow()), kFloat32);
+    ExpectCorrectAtAnySize(k.Finish());
+  }
+}
+
 TEST_P(Schedule, UpdateInPlace) {
   CaseBuilder k({Parallel(1003)});
   const Scalar before = k.Load(kFloat32, {1});

@@ -20,10 +20,10 @@ cpu              kernels  library  other  arena KiB
 hrnet_train          867      215    226      35802
 resnet18_train       173       62     79      29535
 resnet18_infer        38       21      0       6272
-gpt_train            210       75     13      92217
+gpt_train            198       75     13      92217
 mlp_train             10        8      6         40
-lstm_loop            843      319      0       9760
-gelu_layernorm         3        0      0      16672
+lstm_loop           1025      193      0       6944
+gelu_layernorm         1        0      0       1536
 box_iou                3        0      0         79
 """
 
@@ -34,7 +34,7 @@ resnet18_train       173       62     79      29599
 resnet18_infer        38       21      0       6272
 gpt_train            210       75     13      92281
 mlp_train             10        8      6         40
-lstm_loop            843      319      0       9760
+lstm_loop           1024      193      0       6688
 gelu_layernorm         3        0      0      16928
 box_iou                3        0      0         79
 """
