@@ -47,6 +47,11 @@ RULES = {
     "./dev run pytest tests/python/docs --exhaustive": Rule(needs=_OUTSIDE),
     "./dev run python -m tests.python.graph.differential ...": Rule(replace=("5000", "2")),
     "./dev run python -m tests.python.graph.against_eager ...": Rule(replace=("5000", "2")),
+    "./dev run python -m tests.python.fuzz.parsers ...": Rule(replace=("600", "0.1")),
+    "./dev run python -m tests.python.cli.interruptions ...": Rule(
+        covered_by="tests/python/cli/test_train_ranks.py"
+        "::test_ranks_that_are_killed_at_random_moments_end_with_the_same_bits"
+    ),
     "micromamba create -p ~/pytorch ...": Rule(needs="to install PyTorch in the user's home"),
     "./dev bench": Rule(append="box_iou --runners graph --rounds 1 --seconds 0 --output results"),
     "./dev bench mlp_train ...": Rule(replace=(",jax", ""), append="--rounds 1 --output results"),
