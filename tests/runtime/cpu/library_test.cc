@@ -71,7 +71,7 @@ std::vector<float> RunPlan(const LibraryPlan& plan, std::vector<Array> arrays) {
   return arrays.back().data;
 }
 
-std::vector<float> NaiveMatmul(const LibraryCall& call, const std::vector<Array>& arrays) {
+std::vector<float> NaiveMatmul(const std::vector<Array>& arrays) {
   Array result = arrays.back();
   const size_t row = result.layout.sizes.size() - 2;
   ForEachIndex(result.layout.sizes, [&](const Dims& index) {
@@ -187,7 +187,7 @@ class Library : public testing::TestWithParam<Engine> {
     const std::vector<Array> arrays = RandomArrays(call);
     const auto plan = Prepare(call);
     if (plan && RunPlan(*plan, arrays) == (call.op == LibraryOp::kMatmul
-                                               ? NaiveMatmul(call, arrays)
+                                               ? NaiveMatmul(arrays)
                                                : NaiveConvolution(call, arrays))) {
       return testing::AssertionSuccess();
     }
