@@ -19,12 +19,16 @@ from tools.bench.speed import Comparison, compare
 from tools.bench.tables import speed_tables, table
 from tools.bench.workloads import WORKLOADS
 
-# For each study, the workloads that it can take and the runners that it uses by default.
+# For each study: its workloads, its default runners, and the flags that mean nothing to it.
 _STUDIES = {
-    "speed": (list(WORKLOADS), list(RUNNERS)),
-    "start": ([], ["graph"]),
-    "depth": (list(studies.DEPTHS), ["graph"]),
-    "memory": (list(studies.TRAINING), ["graph", "eager", "torch"]),
+    "speed": (list(WORKLOADS), list(RUNNERS), []),
+    "start": ([], ["graph"], ["runners", "seconds", "inductor_cache"]),
+    "depth": (list(studies.DEPTHS), ["graph"], ["runners", "seconds", "inductor_cache"]),
+    "memory": (
+        list(studies.TRAINING),
+        ["graph", "eager", "torch"],
+        ["rounds", "seconds", "inductor_cache"],
+    ),
 }
 
 
@@ -68,12 +72,13 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--output", type=Path, default=ROOT / ".dev/bench", help="a folder (default: .dev/bench)")
     given = parser.parse_intermixed_args(arguments)
 
-    workloads, runners = _STUDIES[given.study]
+    workloads, runners, unused_flags = _STUDIES[given.study]
     if unknown := [name for name in given.workloads if name not in workloads]:
         takes = ", ".join(workloads) or "no workload"
         parser.error(f"the {given.study} study takes {takes}, but got {unknown[0]!r}")
-    if given.runners and runners == ["graph"]:
-        parser.error(f"the {given.study} study takes no --runners")
+    for flag in unused_flags:
+        if getattr(given, flag) != parser.get_default(flag):
+            parser.error(f"the {given.study} study takes no --{flag.replace('_', '-')}")
     if given.rounds < 1 or not 0 <= given.seconds < math.inf:
         parser.error("--rounds must be positive, and --seconds finite and not negative")
     given.workloads = list(dict.fromkeys(given.workloads or workloads))
@@ -126,9 +131,9 @@ def _speed(given: argparse.Namespace, launcher: Launcher, scratch: Path) -> None
 def _other_study(given: argparse.Namespace, launcher: Launcher, scratch: Path) -> None:
     found: Iterator[studies.Row]
     if given.study == "start":
-        found = studies.start(launcher, scratch)
+        found = studies.start(launcher, scratch, given.rounds)
     elif given.study == "depth":
-        found = studies.depth(launcher, scratch, given.workloads)
+        found = studies.depth(launcher, scratch, given.workloads, given.rounds)
     else:
         found = studies.memory(launcher, scratch, given.workloads, given.runners)
     rows: list[studies.Row] = []

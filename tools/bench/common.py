@@ -106,8 +106,11 @@ def measure(
     figures = {"setup_mib": _resident_mib("VmRSS")}
     start = time.perf_counter()
     step()
+    first = time.perf_counter() - start
     step()
+    second = time.perf_counter() - start - first
     result = step()
+    figures["compile_s"] = round(first - second, 4)
     # All three, since a framework may compile again on the second call.
     figures["first_three_calls_s"] = round(time.perf_counter() - start, 4)
     figures["checksum"] = checksum(result)

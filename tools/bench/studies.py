@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tools.bench.runners import RUNNERS, Figures, Launcher, RunError, did_the_same_work
+from tools.bench.runners import RUNNERS, Launcher, RunError, did_the_same_work
 from tools.bench.workloads import WORKLOADS
 
 # One line of a table, by the titles of its columns.
@@ -26,9 +26,15 @@ def _default(workload: str, size: str) -> int:
     return int(inspect.signature(WORKLOADS[workload]).parameters[size].default)
 
 
-def _compile_s(run: Figures) -> float:
-    """What the first three calls take beyond three steady ones."""
-    return float(run["first_three_calls_s"] - 3 * run["median_ms"] / 1000)
+def _compile_s(
+    launcher: Launcher, workload: str, cache: Path, rounds: int, **sizes: int
+) -> dict[str, float]:
+    """The lowest of `rounds` times on an empty cache, and of as many on a full one."""
+    caches = [cache / str(index) for index in range(rounds)]
+    return {
+        state: min(launcher.run("graph", workload, c, None, **sizes)["compile_s"] for c in caches)
+        for state in ("cold", "warm")
+    }
 
 
 def _import_s(python: Path, bytecode: Path) -> float:
@@ -39,32 +45,28 @@ def _import_s(python: Path, bytecode: Path) -> float:
     return statistics.median(times[1:])
 
 
-def start(launcher: Launcher, cache: Path) -> Iterator[Row]:
+def start(launcher: Launcher, cache: Path, rounds: int) -> Iterator[Row]:
     """The times of `import lamina`, and of compiling a step of HRNet-W32."""
     seconds = _import_s(launcher.pythons["lamina"], cache / "bytecode")
     yield {"Task": "`import lamina`", "Seconds": seconds}
-    for state in ("cold", "warm"):
-        run = launcher.run("graph", "hrnet_w32_train", cache / "kernels")
-        yield {"Task": f"Compiling a step of HRNet-W32, {state}", "Seconds": _compile_s(run)}
+    for state, seconds in _compile_s(launcher, "hrnet_w32_train", cache, rounds).items():
+        yield {"Task": f"Compiling a step of HRNet-W32, {state}", "Seconds": seconds}
 
 
-def depth(launcher: Launcher, cache: Path, workloads: Sequence[str]) -> Iterator[Row]:
+def depth(launcher: Launcher, cache: Path, workloads: Sequence[str], rounds: int) -> Iterator[Row]:
     """Compile time as a model deepens. Equal layers share kernels, so warm runs say most."""
     for workload in workloads:
         size = DEPTHS[workload]
+        # A small batch, so that running the steps does not drown compiling them.
+        shallow, deep = (
+            _compile_s(launcher, workload, cache / f"{workload}-{n}", rounds, batch=2, **{size: n})
+            for n in (_default(workload, size), _GROWTH * _default(workload, size))
+        )
         row: Row = {"Workload": f"`{workload}`"}
-        for state in ("Cold", "Warm"):
-            # A small batch, so that running the steps does not drown compiling them.
-            shallow, deep = (
-                _compile_s(
-                    launcher.run(
-                        "graph", workload, cache / f"{workload}-{n}", None, **{"batch": 2, size: n}
-                    )
-                )
-                for n in (_default(workload, size), _GROWTH * _default(workload, size))
-            )
-            row[f"{state}, s"], row[f"{state} at {_GROWTH}x depth, s"] = shallow, deep
-            row[f"{state}, growth"] = deep / shallow
+        for state in shallow:
+            row[f"{state.title()}, s"] = shallow[state]
+            row[f"{state.title()} at {_GROWTH}x depth, s"] = deep[state]
+            row[f"{state.title()}, growth"] = deep[state] / shallow[state]
         yield row
 
 

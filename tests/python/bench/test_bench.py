@@ -155,6 +155,7 @@ def test_every_two_checksums_must_agree(sums):
         "add --runners=jax",
         "add --study=depth",
         "--study=start --runners=torch",
+        "--study=memory --rounds=3",
     ],
 )
 def test_bad_arguments_are_refused(bench, arguments):
@@ -190,11 +191,13 @@ def test_the_memory_study_grows_the_batch(bench):
     assert bench.results("memory")[1]["lamina graph, added"] == 100
 
 
-def test_the_depth_study_leaves_out_the_time_of_the_steps(bench):
-    bench.answers["graph"] = figures(500)
-    assert bench("lstm_loop", "--study=depth") == 0
+def test_the_depth_study_compiles_each_depth_cold_and_warm(bench):
+    bench.answers["graph"] = figures(500, compile_s=0.5)
+    assert bench("lstm_loop", "--study=depth", "--rounds=2") == 0
     sizes = [json.loads(arguments[2].removeprefix("--sizes=")) for arguments, _ in bench.runs()]
-    assert [each["steps"] for each in sizes] == [64, 640, 64, 640]
+    assert [each["steps"] for each in sizes] == [64] * 4 + [640] * 4
+    caches = [variables["LAMINA_CACHE_DIR"] for _, variables in bench.runs()]
+    assert caches[0] != caches[1] and caches[:2] == caches[2:4]
     assert bench.results("depth")[0]["Cold, s"] == 0.5
 
 
@@ -211,6 +214,7 @@ def test_lamina_runs_for_real(tmp_path):
     cold, warm = comparison["runs"]["graph"]
     assert (cold["cold"], warm["cold"]) == (True, False)
     assert cold["checksum"] == pytest.approx(2.359153, rel=1e-5)  # As in JAX.
+    assert 0 < cold["compile_s"] < cold["first_three_calls_s"]
     assert 10 < warm["setup_mib"] <= warm["peak_mib"]
 
 
