@@ -95,7 +95,7 @@ void BindReplay(py::module_& module) {
       .def("find", Find)
       .def("check", Check)
       .def("first_replaced", [](const Guards& guards) { return guards.FirstReplaced(); });
-  py::class_<Recipe>(replay, "Recipe", MadeOnlyByTheCore());
+  const py::class_<Recipe> opaque_recipe(replay, "Recipe", MadeOnlyByTheCore());
   py::class_<Recorder>(replay, "Recorder", MadeOnlyByTheCore())
       .def("call",
            [](Recorder& recorder, const py::function& body) {
