@@ -1,15 +1,16 @@
 #include "ir/ops/op_def.h"
 
-#include <map>
+#include <algorithm>
+#include <unordered_map>
 
 #include "ir/ops/analysis.h"
 
 namespace lamina::ir {
 namespace {
 
-// Filled during static initialization and read-only afterwards.
-std::map<std::string_view, OpDef>& Registry() {
-  static auto& registry = *new std::map<std::string_view, OpDef>;
+// Filled during static initialization and read-only afterwards. Passes look up every op they visit.
+std::unordered_map<std::string_view, OpDef>& Registry() {
+  static auto& registry = *new std::unordered_map<std::string_view, OpDef>;
   return registry;
 }
 
@@ -80,6 +81,7 @@ const OpDef* FindOp(std::string_view name) {
 std::vector<const OpDef*> AllOps() {
   std::vector<const OpDef*> ops;
   for (const auto& [name, op] : Registry()) ops.push_back(&op);
+  std::ranges::sort(ops, {}, &OpDef::name);
   return ops;
 }
 
