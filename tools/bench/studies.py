@@ -1,6 +1,8 @@
 """What lamina costs apart from the time of a step: importing, compiling and memory."""
 
 import inspect
+import itertools
+import math
 import os
 import statistics
 import subprocess
@@ -27,14 +29,14 @@ def _default(workload: str, size: str) -> int:
 
 
 def _compile_s(
-    launcher: Launcher, workload: str, cache: Path, rounds: int, **sizes: int
-) -> dict[str, float]:
-    """The lowest of `rounds` times on an empty cache, and of as many on a full one."""
-    caches = [cache / str(index) for index in range(rounds)]
-    return {
-        state: min(launcher.run("graph", workload, c, None, **sizes)["compile_s"] for c in caches)
-        for state in ("cold", "warm")
-    }
+    launcher: Launcher, workload: str, cache: Path, rounds: int, models: Sequence[dict[str, int]]
+) -> dict[str, list[float]]:
+    """Each model's lowest time on an empty cache and on a full one. The models take turns."""
+    lowest = {state: [math.inf] * len(models) for state in ("cold", "warm")}
+    for turn, state, index in itertools.product(range(rounds), lowest, range(len(models))):
+        run = launcher.run("graph", workload, cache / f"{index}-{turn}", None, **models[index])
+        lowest[state][index] = min(lowest[state][index], run["compile_s"])
+    return lowest
 
 
 def _import_s(python: Path, bytecode: Path) -> float:
@@ -49,7 +51,7 @@ def start(launcher: Launcher, cache: Path, rounds: int) -> Iterator[Row]:
     """The times of `import lamina`, and of compiling a step of HRNet-W32."""
     seconds = _import_s(launcher.pythons["lamina"], cache / "bytecode")
     yield {"Task": "`import lamina`", "Seconds": seconds}
-    for state, seconds in _compile_s(launcher, "hrnet_w32_train", cache, rounds).items():
+    for state, (seconds,) in _compile_s(launcher, "hrnet_w32_train", cache, rounds, [{}]).items():
         yield {"Task": f"Compiling a step of HRNet-W32, {state}", "Seconds": seconds}
 
 
@@ -58,15 +60,13 @@ def depth(launcher: Launcher, cache: Path, workloads: Sequence[str], rounds: int
     for workload in workloads:
         size = DEPTHS[workload]
         # A small batch, so that running the steps does not drown compiling them.
-        shallow, deep = (
-            _compile_s(launcher, workload, cache / f"{workload}-{n}", rounds, batch=2, **{size: n})
-            for n in (_default(workload, size), _GROWTH * _default(workload, size))
-        )
+        models = [{"batch": 2, size: times * _default(workload, size)} for times in (1, _GROWTH)]
+        seconds = _compile_s(launcher, workload, cache / workload, rounds, models)
         row: Row = {"Workload": f"`{workload}`"}
-        for state in shallow:
-            row[f"{state.title()}, s"] = shallow[state]
-            row[f"{state.title()} at {_GROWTH}x depth, s"] = deep[state]
-            row[f"{state.title()}, growth"] = deep[state] / shallow[state]
+        for state, (shallow, deep) in seconds.items():
+            row[f"{state.title()}, s"] = shallow
+            row[f"{state.title()} at {_GROWTH}x depth, s"] = deep
+            row[f"{state.title()}, growth"] = deep / shallow
         yield row
 
 

@@ -191,13 +191,13 @@ def test_the_memory_study_grows_the_batch(bench):
     assert bench.results("memory")[1]["lamina graph, added"] == 100
 
 
-def test_the_depth_study_compiles_each_depth_cold_and_warm(bench):
+def test_the_depth_study_compiles_the_depths_in_turns_cold_and_warm(bench):
     bench.answers["graph"] = figures(500, compile_s=0.5)
     assert bench("lstm_loop", "--study=depth", "--rounds=2") == 0
     sizes = [json.loads(arguments[2].removeprefix("--sizes=")) for arguments, _ in bench.runs()]
-    assert [each["steps"] for each in sizes] == [64] * 4 + [640] * 4
+    assert [each["steps"] for each in sizes] == [64, 640] * 4
     caches = [variables["LAMINA_CACHE_DIR"] for _, variables in bench.runs()]
-    assert caches[0] != caches[1] and caches[:2] == caches[2:4]
+    assert len(set(caches)) == 4 and caches[:2] == caches[2:4] and caches[4:6] == caches[6:]
     assert bench.results("depth")[0]["Cold, s"] == 0.5
 
 
