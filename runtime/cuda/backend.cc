@@ -54,6 +54,14 @@ CudaStream& CudaBackend::NextPooledStream() {
   return *pooled_streams_[streams_handed_out_++ % kStreamPoolSize];
 }
 
+std::shared_ptr<CudaStream> CudaBackend::LendStream() {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& stream : streams_to_lend_) {
+    if (stream.use_count() == 1) return stream;
+  }
+  return streams_to_lend_.emplace_back(std::make_shared<CudaStream>(context_));
+}
+
 void CudaBackend::Synchronize() {
   context_.Synchronize();
   default_stream_.ThrowIfCheckFailed();

@@ -43,6 +43,9 @@ class CudaBackend final : public Backend {
 
   CudaStream& default_stream() { return default_stream_; }
   CudaStream& NextPooledStream();
+  // Nobody else gets the stream while it is held. Afterwards it is lent again, since the allocator
+  // and the libraries count on streams that are never destroyed.
+  std::shared_ptr<CudaStream> LendStream();
   void SetCurrentStream(CudaStream& stream);
   void Synchronize();
 
@@ -73,6 +76,7 @@ class CudaBackend final : public Backend {
   std::mutex mutex_;  // Guards the members below.
   std::vector<std::unique_ptr<CudaStream>> pooled_streams_;
   size_t streams_handed_out_ = 0;
+  std::vector<std::shared_ptr<CudaStream>> streams_to_lend_;
   std::array<bool, Device::kMaxIndex + 1> peer_was_tried_ = {};
   std::unordered_map<std::shared_ptr<const KernelImage>, KernelSlot> kernels_;
 };

@@ -50,7 +50,7 @@ class NcclTransport final : public Transport {
   NcclTransport(const ncclUniqueId& id, int rank, int size, Device device)
       : nccl_(GetNccl()),
         context_(CudaBackend::Get(device.index).context()),
-        stream_(*new CudaStream(context_)),
+        stream_(CudaBackend::Get(device.index).LendStream()),
         size_(size) {
     const ContextScope on_device(context_);
     // NCCL may wait for the whole device while it starts or ends.
@@ -86,7 +86,7 @@ class NcclTransport final : public Transport {
             context_.device(), " cannot run ", call.label, " on ", call.device);
     // Calls that are still queued wait for it too. It cannot depend on them: they have no event
     // yet.
-    if (ready != nullptr) stream_.Wait(*ready);
+    if (ready != nullptr) stream_->Wait(*ready);
     auto transfer = std::make_unique<NcclTransfer>(
         *this, queue_.emplace_back(std::make_shared<Request>(call, input, output)));
     Pump();
@@ -147,7 +147,7 @@ class NcclTransport final : public Transport {
         }
       }
       if (IsBusy("start a collective")) return;
-      last_completion_ = completion = stream_.Record();
+      last_completion_ = completion = stream_->Record();
     }
   }
 
@@ -155,7 +155,7 @@ class NcclTransport final : public Transport {
   ncclResult_t Enqueue(const Collective& call, const void* input, void* output) const {
     const int64_t count = call.input_count();
     const int64_t bytes = count * ItemSize(call.dtype);
-    CUstream stream = stream_.handle();
+    CUstream stream = stream_->handle();
     if (call.kind == CollectiveKind::kBroadcast) {
       return nccl_.Broadcast(input, output, bytes, ncclUint8, call.peer, communicator_, stream);
     }
@@ -177,12 +177,12 @@ class NcclTransport final : public Transport {
     auto* to = static_cast<std::byte*>(output);
     for (int peer = 0; peer < size_; ++peer) {
       if (const int64_t bytes = call.send_counts[peer] * ItemSize(call.dtype); bytes > 0) {
-        cuda::Check(nccl_.Send(from, bytes, ncclUint8, peer, communicator_, stream_.handle()),
+        cuda::Check(nccl_.Send(from, bytes, ncclUint8, peer, communicator_, stream_->handle()),
                     "send a part");
         from += bytes;
       }
       if (const int64_t bytes = call.receive_counts[peer] * ItemSize(call.dtype); bytes > 0) {
-        cuda::Check(nccl_.Recv(to, bytes, ncclUint8, peer, communicator_, stream_.handle()),
+        cuda::Check(nccl_.Recv(to, bytes, ncclUint8, peer, communicator_, stream_->handle()),
                     "receive a part");
         to += bytes;
       }
@@ -201,7 +201,7 @@ class NcclTransport final : public Transport {
 
   const NcclApi& nccl_;
   const Context& context_;
-  CudaStream& stream_;  // Like every stream, never destroyed.
+  std::shared_ptr<CudaStream> stream_;
   int size_;
   ncclComm_t communicator_ = nullptr;
   std::deque<std::shared_ptr<Request>> queue_;

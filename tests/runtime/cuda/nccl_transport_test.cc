@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "runtime/cuda/backend.h"
 #include "runtime/cuda/nccl_group.h"
 #include "tests/runtime/cuda/simulated.h"
 
@@ -40,6 +41,15 @@ TEST_F(NcclTransportTest, ACollectiveFollowsTheKernelThatWritesItsInput) {
     Start(transport, Call(CollectiveKind::kAllReduce, rank, {2}), data, data);
     EXPECT_THAT(data.Read(), ElementsAre(12, 14));
   });
+}
+
+TEST_F(NcclTransportTest, TransportsShareNoStreamAndLeaveTheirsToTheNext) {
+  CudaBackend& backend = CudaBackend::Get(0);
+  const CudaStream* first_free = backend.LendStream().get();
+  OnRanks([&](int rank, Transport&) {
+    if (rank == 0) EXPECT_NE(backend.LendStream().get(), first_free);
+  });
+  EXPECT_EQ(backend.LendStream().get(), first_free);
 }
 
 TEST_F(NcclTransportTest, CountsAreThoseOfOneRank) {
