@@ -77,7 +77,7 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry
   if (!slot.is_outside || type.is_empty())
     return Apply(ir::kEmpty, {}, ir::TypeAttrs(type), nullptr);
 
-  std::byte* address = storage->data() + (geometry.offset * ItemSize(type.dtype));
+  std::byte* address = storage->AddressOf(geometry.offset);
   if (storage->IsShared() && storage->device().is_cpu()) {
     // NumPy may change the memory before the graph runs.
     const Tensor snapshot =

@@ -26,8 +26,7 @@ void Execute(const Recipe& recipe, const Recipe::Run& run, const Outside& outsid
   SmallVector<void*, 64> addresses;
   for (const auto& [position, offset] : run.buffers) {
     const Storage& storage = *outside.storages[position];
-    addresses.push_back(storage.data() +
-                        ((offset + ShiftOf(outside, position)) * ItemSize(storage.dtype())));
+    addresses.push_back(storage.AddressOf(offset + ShiftOf(outside, position)));
   }
   std::vector<uint64_t> varied;
   if (!run.varying.empty()) varied = run.numbers;

@@ -49,6 +49,10 @@ class Storage {
     if (!has_memory_) FailWithoutMemory();
     return data_;
   }
+  // An empty storage has a null address, to which not even an empty view's offset may be added.
+  std::byte* AddressOf(int64_t element) const {
+    return data() + (count_ == 0 ? 0 : element * ItemSize(dtype_));
+  }
 
   // Whether code outside lamina may read or write the memory at any moment.
   bool IsShared() const { return exports > 0 || (owner_ && owner_->IsReachable()); }

@@ -68,9 +68,7 @@ struct TensorImpl {
   int64_t rank() const { return geometry.rank(); }
   ir::TensorType type() const;
   // The first element. A compiled call may still owe writes to it; see `Settle` in capture/tape.h.
-  std::byte* data() const {
-    return storage->data() + (geometry.offset * ItemSize(storage->dtype()));
-  }
+  std::byte* data() const { return storage->AddressOf(geometry.offset); }
 };
 
 Tensor WrapNumber(Number number, bool is_literal = false);

@@ -34,10 +34,11 @@ class TypeEditor {
   py::object type_;
 };
 
-py::object ToList(const frontend::TensorImpl& tensor, int64_t dim, const std::byte* element) {
-  if (dim == tensor.rank()) return FromNumber(Number::Load(tensor.dtype(), element));
+py::object ToList(const frontend::TensorImpl& tensor, int64_t dim, int64_t element) {
+  if (dim == tensor.rank())
+    return FromNumber(Number::Load(tensor.dtype(), tensor.storage->AddressOf(element)));
   py::list items(tensor.sizes()[dim]);
-  const int64_t step = tensor.geometry.strides[dim] * ItemSize(tensor.dtype());
+  const int64_t step = tensor.geometry.strides[dim];
   for (int64_t i = 0; i < tensor.sizes()[dim]; ++i)
     items[i] = ToList(tensor, dim + 1, element + (i * step));
   return std::move(items);
@@ -105,7 +106,8 @@ void DefineMembers(TypeEditor type) {
         if (wanted != frontend::RequiresGrad(self))
           frontend::SetRequiresGrad(Changeable(self), wanted);
       });
-  type.Property("grad", [](const Tensor& self) { return Chosen(self)->grad; }, AssignGrad);
+  type.Property(
+      "grad", [](const Tensor& self) { return Chosen(self)->grad; }, AssignGrad);
   type.Property("data", DataOf, AssignData);
   type.Property("is_leaf",
                 [](const Tensor& self) { return !frontend::HistoryOf(Chosen(self)).node; });
@@ -142,7 +144,7 @@ void DefineMembers(TypeEditor type) {
         frontend::Detach(frontend::ReadableOnHost(self,
                                                   "Python reads the values of a tensor; "
                                                   "return the tensor, and read it after the call"));
-    return ToList(*values, 0, values->data());
+    return ToList(*values, 0, values->geometry.offset);
   });
   type.Method("__getitem__", [](py::handle self, py::handle index) {
     std::vector<frontend::IndexItem> items = ReadIndex(index);
