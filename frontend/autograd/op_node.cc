@@ -63,7 +63,9 @@ Tensors OpNode::Backward(Tensors grads, const NeedsGrad& needs) {
   const ir::Backward backward(
       {builder, *form_->op, operands, form_->attrs},
       {results, builder.Wrap(grads.front()), needs, CurrentModes().grad_enabled});
-  return builder.Unwrap(form_->op->gradient(backward));
+  Tensors input_grads = builder.Unwrap(form_->op->gradient(backward));
+  input_grads.resize(inputs().size());  // A rule also lists the optional operands that are absent.
+  return input_grads;
 }
 
 std::optional<ir::ViewMap> OpNode::view_map() const {

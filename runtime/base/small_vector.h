@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <new>
+#include <span>
 #include <string>
 #include <type_traits>
 
@@ -59,12 +60,13 @@ class SmallVector {
   T* end() { return data_ + size_; }
   const T* begin() const { return data_; }
   const T* end() const { return data_ + size_; }
-  T& operator[](size_t i) { return data_[i]; }
-  const T& operator[](size_t i) const { return data_[i]; }
-  T& front() { return data_[0]; }
-  const T& front() const { return data_[0]; }
-  T& back() { return data_[size_ - 1]; }
-  const T& back() const { return data_[size_ - 1]; }
+  // Through a span, whose assertions catch what AddressSanitizer cannot see in the inline buffer.
+  T& operator[](size_t i) { return std::span(data_, size_)[i]; }
+  const T& operator[](size_t i) const { return std::span(data_, size_)[i]; }
+  T& front() { return (*this)[0]; }
+  const T& front() const { return (*this)[0]; }
+  T& back() { return (*this)[size_ - 1]; }
+  const T& back() const { return (*this)[size_ - 1]; }
   bool contains(const T& item) const { return std::find(begin(), end(), item) != end(); }
 
   void clear() { size_ = 0; }
