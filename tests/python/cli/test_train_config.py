@@ -26,6 +26,11 @@ def settings_of(content, *flags):
     return request_for("--config", "run.yaml", *flags).settings
 
 
+def test_settings_that_conflict_are_named_with_their_places():
+    with pytest.raises(ValueError, match=r"^'run\.yaml', line 2 and --lr: min_lr is 0\.5, which"):
+        settings_of("schedule: cosine\nmin_lr: 0.5", "--lr", "0.1")
+
+
 def test_flags_override_the_file():
     settings = settings_of(
         CLEAN + "warmup_epochs: 2", "--lr", "0.5", "--sync-bn", "--warmup-steps", "7"

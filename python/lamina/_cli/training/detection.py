@@ -16,7 +16,7 @@ from lamina._cli import flags
 from lamina._cli.training import average_precision, drawing, scene_sets
 from lamina._cli.training.log import Log
 from lamina._cli.training.ranks import Ranks
-from lamina._cli.training.settings import Settings, setting
+from lamina._cli.training.settings import ConflictError, Settings, setting
 from lamina._cli.training.task import Task
 from lamina._extras import needed_for
 from lamina.vision.models._registry import DETECTORS
@@ -71,10 +71,12 @@ class DetectionSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.weights_backbone and "resnet" not in self.model:
-            raise ValueError(f"weights_backbone needs a model with a ResNet, not {self.model}")
+            reason = f"weights_backbone needs a model with a ResNet, not {self.model}"
+            raise ConflictError(reason, "weights_backbone", "model")
         if self.devices:
             if self.device not in (Settings.device, self.devices[0]):
-                raise ValueError(f"device is {self.device}, which is not the first of the devices")
+                reason = f"device is {self.device}, which is not the first of the devices"
+                raise ConflictError(reason, "device", "devices")
             object.__setattr__(self, "device", self.devices[0])
 
 

@@ -10,7 +10,7 @@ from lamina._cli import flags
 from lamina._cli.training import checkpoints, config_file
 from lamina._cli.training.checkpoints import Checkpoint
 from lamina._cli.training.config_file import Given
-from lamina._cli.training.settings import Settings, spelling
+from lamina._cli.training.settings import ConflictError, Settings, spelling
 from lamina._cli.training.task import Task
 from lamina._cli.training.tasks import TASKS
 
@@ -133,4 +133,8 @@ def _parsed(layer: _Layer, complain: _Complain) -> Request:
             refuse(name, f"does not apply to {model}")
     values = {name: value(name, rules[name].parse) for name in layer}
     values["model"] = model
-    return Request(task_type, task_type.settings_type(**values), None)
+    try:
+        return Request(task_type, task_type.settings_type(**values), None)
+    except ConflictError as error:
+        sources = {layer[name].place or _flag(name): None for name in error.names if name in layer}
+        raise ValueError(f"{' and '.join(sources)}: {error}") from None

@@ -17,6 +17,14 @@ SCHEDULES = ("cosine", "step", "constant")
 _NOTHING = ("", "~", "none", "null")
 
 
+class ConflictError(ValueError):
+    """Settings that are each valid, but not together."""
+
+    def __init__(self, reason: str, *names: str) -> None:
+        super().__init__(reason)
+        self.names = names
+
+
 @dataclasses.dataclass(frozen=True)
 class Rules:
     """What a setting means and takes."""
@@ -176,11 +184,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.warmup_epochs is not None and self.warmup_steps is not None:
-            raise ValueError("set either warmup_epochs or warmup_steps, but not both")
+            reason = "set either warmup_epochs or warmup_steps, but not both"
+            raise ConflictError(reason, "warmup_epochs", "warmup_steps")
         if self.schedule == "step" and not self.decay_epochs:
-            raise ValueError("the step schedule needs decay_epochs, such as 8,10")
+            raise ConflictError("the step schedule needs decay_epochs, such as 8,10", "schedule")
         if self.schedule == "cosine" and self.min_lr > self.lr:
-            raise ValueError(f"min_lr is {self.min_lr}, which is more than lr, {self.lr}")
+            reason = f"min_lr is {self.min_lr}, which is more than lr, {self.lr}"
+            raise ConflictError(reason, "min_lr", "lr")
 
     @classmethod
     def rules(cls) -> dict[str, Rules]:
