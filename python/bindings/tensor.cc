@@ -106,8 +106,7 @@ void DefineMembers(TypeEditor type) {
         if (wanted != frontend::RequiresGrad(self))
           frontend::SetRequiresGrad(Changeable(self), wanted);
       });
-  type.Property(
-      "grad", [](const Tensor& self) { return Chosen(self)->grad; }, AssignGrad);
+  type.Property("grad", [](const Tensor& self) { return Chosen(self)->grad; }, AssignGrad);
   type.Property("data", DataOf, AssignData);
   type.Property("is_leaf",
                 [](const Tensor& self) { return !frontend::HistoryOf(Chosen(self)).node; });
