@@ -207,3 +207,42 @@ def test_spawned_workers():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         DataLoader(range(3), **options)
+
+
+class Rewinding(IterableDataset):
+    def __init__(self, items):
+        self.items, self.passes = items, 0
+
+    def __iter__(self):
+        self.left, self.passes = list(self.items), self.passes + 1
+        return self
+
+    def __next__(self):
+        if not self.left:
+            self.left = list(self.items)
+            raise StopIteration
+        return self.left.pop(0)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("role", ["dataset", "sampler", "batch_sampler"])
+def test_a_source_that_rewinds_and_returns_itself_is_read_once(role, workers):
+    expected = [[0, 1], [2, 3], [4]]
+    is_batched = role == "batch_sampler"
+    source = Rewinding(expected if is_batched else range(5))
+    options = {"dataset": range(5), "batch_size": 1 if is_batched else 2, role: source}
+    assert lists(itertools.islice(DataLoader(**options, num_workers=workers), 9)) == expected
+    assert source.passes == (0 if workers and role == "dataset" else 1)
+
+
+def test_leaving_a_loop_lets_a_stream_clean_up():
+    class Tidy(IterableDataset):
+        def __iter__(self):
+            try:
+                yield from range(5)
+            finally:
+                self.is_closed = True
+
+    loader = DataLoader(Tidy())
+    next(iter(loader))
+    assert loader.dataset.is_closed

@@ -18,3 +18,24 @@ def test_a_loader_delivers_on_a_device_and_keeps_errors_in_their_place(here, the
         (n, "name") for n in (6, 3, 2)
     ]
     assert last[0].device == lamina.device(there)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("done", [1, 3])
+def test_a_batch_that_was_copied_ahead_is_not_lost_on_resuming(here, there, done, workers):
+    def collate(samples):
+        return lamina.tensor(samples, device=here) + lamina.rand(1, device=here)
+
+    def step(batch):
+        return batch.item(), lamina.rand((), device=here).item()
+
+    options = {"shuffle": True, "collate_fn": collate, "num_workers": workers, "device": there}
+    loader, resumed = DataLoader(range(3), **options), DataLoader(range(3), **options)
+    batches = iter(loader)
+    for _ in range(done):
+        step(next(batches))
+    state = loader.state_dict()
+    rest = [step(batch) for batch in batches]
+    resumed.load_state_dict(state)
+    assert [step(batch) for batch in resumed] == rest
+    assert len(rest) == 3 - done

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from lamina.utils.data import _transport
 from lamina.utils.data._reader import Reader
+from lamina.utils.data._snapshots import State
 from lamina.utils.data._worker import Command, WorkerInfo, serve
 
 # How long an idle worker gets to flush its files and leave.
@@ -28,7 +29,7 @@ class WorkerPool:
     def __init__(
         self,
         context: Any,
-        count: int,
+        states: list[State | None],
         reader: Reader,
         seed: int,
         initialize: Callable[[int], object] | None,
@@ -43,10 +44,10 @@ class WorkerPool:
         self.close = weakref.finalize(
             self, _stop, os.getpid(), self._processes, self._connections, self.pending
         )
-        for worker in range(count):
+        for worker, state in enumerate(states):
             ours, theirs = context.Pipe()
-            info = WorkerInfo(worker, count, seed + worker, reader.dataset)
-            arguments = (theirs, reader, info, initialize)
+            info = WorkerInfo(worker, len(states), seed + worker, reader.dataset)
+            arguments = (theirs, reader, info, initialize, state)
             process = context.Process(target=serve, args=arguments, daemon=True)
             with theirs, warnings.catch_warnings():
                 # Python warns about forking with threads, but lamina's are made for it.
@@ -103,10 +104,8 @@ class WorkerPool:
     def _name(self, worker: int) -> str:
         return f"DataLoader worker {worker} (pid {self._processes[worker].pid})"
 
-    def rewind(self, timeout: float | None) -> None:
-        """Drops what is left of the last epoch, and restarts the workers' streams."""
-        while self.pending:
-            self.receive(timeout, in_order=False)
+    def rewind(self) -> None:
+        """Restarts the workers' streams. No request may be pending."""
         self._has_warned = False
         for worker in range(len(self._processes)):
             self._send(worker, Command.REWIND)

@@ -6,13 +6,13 @@ from typing import Any
 import lamina
 from lamina import _types
 from lamina.utils.data._collate import map_leaves
-from lamina.utils.data.dataset import _length
+from lamina.utils.data._passes import Pass
 
 
 class OnDevice(Iterator[Any]):
     """Moves each batch to a device. For a GPU, it copies one ahead, in a stream of its own."""
 
-    def __init__(self, batches: Iterator[Any], device: _types.device) -> None:
+    def __init__(self, batches: Pass, device: _types.device) -> None:
         self._batches = batches
         self._stream = lamina.cuda.Stream(device) if device.type == "cuda" else None
         self._device = device if self._stream is None else self._stream.device
@@ -20,12 +20,13 @@ class OnDevice(Iterator[Any]):
         self._ahead: tuple[Any, Exception | None] | None = None
 
     def __len__(self) -> int:
-        return _length(self._batches)
+        return len(self._batches)
 
     def __next__(self) -> Any:
         if self._stream is None:
             return self._moved(next(self._batches))
         (batch, error), self._ahead = self._ahead or self._start_copy(), None
+        self._batches.progress.catch_up()
         if error is not None:
             raise error
         consumer = lamina.cuda.current_stream(self._device)
@@ -33,6 +34,7 @@ class OnDevice(Iterator[Any]):
         map_leaves(
             lambda leaf: leaf.record_stream(consumer) if lamina.is_tensor(leaf) else None, batch
         )
+        self._batches.progress.look_ahead()
         self._ahead = self._start_copy()
         return batch
 

@@ -21,6 +21,7 @@ import numpy as np
 import lamina
 from lamina.utils.data import _transport
 from lamina.utils.data._reader import Reader
+from lamina.utils.data._snapshots import State
 
 _SECONDS_BETWEEN_PARENT_CHECKS = 0.5
 
@@ -77,8 +78,12 @@ def serve(
     reader: Reader,
     info: WorkerInfo,
     initialize: Callable[[int], object] | None,
+    state: State | None,
 ) -> None:
-    """Answers requests in order, until it is told to stop or its parent is gone."""
+    """Answers requests in order, until it is told to stop or its parent is gone.
+
+    It begins at `state`, if there is one. A reply is a batch or a `Failure`, and the new state.
+    """
     global _this_worker
     _this_worker = info
     # Ctrl-C reaches the whole process group, and the parent decides what comes of it.
@@ -94,6 +99,9 @@ def serve(
     try:
         if initialize is not None:
             initialize(info.id)
+        if state is not None:
+            reader.seek(state)
+            reader.generators.restore(state["generators"])
     except Exception as error:
         failure = Failure(error, info.id)
 
@@ -103,9 +111,9 @@ def serve(
                 reader.rewind()
                 continue
             try:
-                reply = _transport.pack(failure or reader.read(request))
+                reply = _transport.pack((failure or reader.read(request), reader.state()))
             except Exception as error:
-                reply = _transport.pack(Failure(error, info.id))
+                reply = _transport.pack((Failure(error, info.id), None))
             with reply:
                 reduction.send_handle(connection, reply.fileno(), None)
 

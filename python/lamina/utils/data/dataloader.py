@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
-from collections.abc import Callable, Iterable, Iterator
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.context import BaseContext
 from typing import Any
 
-import lamina
 import lamina.distributed as dist
 from lamina import _types
 from lamina.random import Generator
-from lamina.utils.data._collate import default_collate, default_convert, map_leaves
-from lamina.utils.data._pool import WorkerPool
+from lamina.utils.data._collate import default_collate, default_convert
+from lamina.utils.data._passes import LocalPass, Pass, WorkerPass
 from lamina.utils.data._prefetch import OnDevice
+from lamina.utils.data._progress import Progress, at_start_of_pass, without_draws
 from lamina.utils.data._random import host_stream
-from lamina.utils.data._reader import End, Reader
-from lamina.utils.data._worker import Failure, get_worker_info
+from lamina.utils.data._reader import Reader
+from lamina.utils.data._snapshots import (
+    Generators,
+    State,
+    is_stateful,
+    own_state,
+    restore_own_state,
+)
+from lamina.utils.data._worker import get_worker_info
 from lamina.utils.data.dataset import Dataset, IterableDataset, _length
 from lamina.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 
@@ -131,7 +139,10 @@ class DataLoader[Sample]:
         self.in_order = in_order
         self.device = None if device is None else _types.device(device)
         self.stall_warning = stall_warning
-        self._persistent_pass: _WorkerPass | None = None
+        self._progress: Progress | None = None
+        # What `load_state_dict` has left for the next pass.
+        self._loaded: State | None = None
+        self._persistent_pass: WorkerPass | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED and hasattr(self, "_persistent_pass"):
@@ -139,7 +150,7 @@ class DataLoader[Sample]:
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_persistent_pass": None}
+        return {**vars(self), "_progress": None, "_persistent_pass": None}
 
     def __len__(self) -> int:
         """The number of batches. For a stream, it is an estimate from the stream's length."""
@@ -152,104 +163,116 @@ class DataLoader[Sample]:
         batches = self._start_pass()
         return batches if self.device is None else OnDevice(batches, self.device)
 
-    def _start_pass(self) -> _Pass:
-        # Drawn in any case, so that the number of workers does not change the shuffle. Ranks are
-        # usually seeded alike, for equal weights, but must not augment alike.
-        rank = dist.get_rank() if dist.is_initialized() else 0
-        seed = int(host_stream(self.generator).integers(1 << 62, size=rank + 1)[rank])
-        if self._persistent_pass is not None and self._persistent_pass.has_workers():
-            self._persistent_pass.start(self._requests())
-            return self._persistent_pass
-        is_batched = self.batch_sampler is not None
-        reader = Reader(self.dataset, self.collate_fn, is_batched, self.drop_last)
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that the latest pass delivered.
+
+        It holds the random generators of this process and of the workers, and the `state_dict` of
+        each sampler, data set or data set's iterator that has one.
+        """
+        return {
+            "sizes": self._sizes(),
+            "rank": _rank(),
+            "num_workers": self.num_workers,
+            "generators": self._generators().state(),
+            "samplers": [own_state(sampler) for sampler in self._samplers()],
+            "pass": self._loaded or (self._progress and self._progress.state()),
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass go on where `state_dict` was taken, or follow a finished one.
+
+        It restores the default generators of lamina, Python and NumPy at once, unless another rank
+        saved them.
+        """
+        if missing := sorted(self.state_dict().keys() - state_dict.keys()):
+            raise ValueError(f"this is not the state of a DataLoader: it lacks {missing}")
+        place = state_dict["pass"]
+        if place and not place["is_finished"]:
+            self._check_can_resume(state_dict)
+        if place and state_dict["num_workers"] != self.num_workers:
+            place = {**place, "readers": []}
+        is_own = state_dict["rank"] == _rank()
+        if place and not is_own:
+            place = without_draws(place)
+        if not place or place["is_finished"]:
+            for sampler, state in zip(self._samplers(), state_dict["samplers"], strict=False):
+                restore_own_state(sampler, state)
+        if place and place["is_finished"] and not self.num_workers:
+            for reader in place["readers"]:
+                restore_own_state(self.dataset, reader["dataset"])
+        if is_own:
+            self._generators().restore(state_dict["generators"])
+        if self._persistent_pass is not None:
+            self._persistent_pass.close()
+        self._loaded, self._progress = place, None
+
+    def _check_can_resume(self, state: Mapping[str, Any]) -> None:
+        if state["sizes"] != self._sizes():
+            raise ValueError(
+                f"a pass can go on only with the same batches, but it began with {state['sizes']} "
+                f"and this DataLoader has {self._sizes()}"
+            )
+        depends_on_workers = isinstance(self.dataset, IterableDataset) or is_stateful(self.dataset)
+        if depends_on_workers and state["num_workers"] != self.num_workers:
+            raise ValueError(
+                "each worker has its own place in a stream or a data set with a state, so "
+                f"num_workers must stay {state['num_workers']}, but is {self.num_workers}"
+            )
+
+    def _start_pass(self) -> Pass:
+        loaded, self._loaded = self._loaded, None
+        resumed = None if loaded is None or loaded["is_finished"] else loaded
+        seed = resumed["seed"] if resumed and resumed["seed"] is not None else self._draw_seed()
+        batches: LocalPass | WorkerPass
         if not self.num_workers:
-            return _LocalPass(self, reader)
-        batches = _WorkerPass(self, reader, seed)
-        if self.persistent_workers:
-            self._persistent_pass = batches
+            batches = LocalPass(self, self._reader())
+        elif self._persistent_pass is not None and self._persistent_pass.has_workers():
+            batches = self._persistent_pass
+            batches.rewind()
+        else:
+            states = resumed["readers"] if resumed else []
+            if loaded and not resumed and self.persistent_workers:
+                states = [at_start_of_pass(state) for state in loaded["readers"]]
+            batches = WorkerPass(self, self._reader(), seed, states)
+            if self.persistent_workers:
+                self._persistent_pass = batches
+        self._progress = Progress(self._samplers(), self._generators(), seed)
+        batches.start(self._progress, self._progress.requests(self._requests(), resumed), resumed)
         return batches
+
+    def _draw_seed(self) -> int:
+        # Drawn without workers too, so that their number does not change the shuffle. Ranks are
+        # usually seeded alike, for equal weights, but must not augment alike.
+        return int(host_stream(self.generator).integers(1 << 62, size=_rank() + 1)[-1])
+
+    def _reader(self) -> Reader:
+        batch_size = None if self.batch_sampler is None else self.batch_size or 1
+        return Reader(self.dataset, self.collate_fn, batch_size, self.drop_last)
 
     def _requests(self) -> Iterable[Any]:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
+    def _samplers(self) -> list[Any]:
+        """What gives the requests, the sampler that it wraps, and so on."""
+        chain = [self._requests()]
+        while (inner := getattr(chain[-1], "sampler", None)) is not None and inner is not chain[-1]:
+            chain.append(inner)
+        return chain
 
-class _Pass(Iterator[Any]):
-    """One pass over a loader. It does not refer to the loader, which may own it."""
+    def _generators(self) -> Generators:
+        # A stand-in, since the progress of a pass must not keep the loader and its workers alive.
+        options = types.SimpleNamespace(generator=self.generator)
+        return Generators(options, self.dataset, *self._samplers())
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._pins = loader.pin_memory and lamina.cuda.is_available()
+    def _length_if_known(self) -> int | None:
         try:
-            self._length: int | None = len(loader)
+            return len(self)
         except (TypeError, NotImplementedError):
-            self._length = None
+            return None
 
-    def __len__(self) -> int:
-        if self._length is None:
-            raise TypeError("this DataLoader has no length")
-        return self._length
-
-    def __next__(self) -> Any:
-        batch = self._next_batch()
-        return map_leaves(_pin, batch) if self._pins else batch
-
-    def _next_batch(self) -> Any:
-        raise NotImplementedError
+    def _sizes(self) -> dict[str, int | None]:
+        return {"batch_size": self.batch_size, "batches": self._length_if_known()}
 
 
-def _pin(leaf: Any) -> Any:
-    return leaf.pin_memory() if hasattr(leaf, "pin_memory") else leaf
-
-
-class _LocalPass(_Pass):
-    def __init__(self, loader: DataLoader[Any], reader: Reader) -> None:
-        super().__init__(loader)
-        self._reader = reader
-        self._requests = iter(loader._requests())
-
-    def _next_batch(self) -> Any:
-        batch = self._reader.read(next(self._requests))
-        if batch is End.OF_STREAM:
-            raise StopIteration
-        return batch
-
-
-class _WorkerPass(_Pass):
-    """Deals requests to the workers in turn: each reply earns its worker the next request."""
-
-    def __init__(self, loader: DataLoader[Any], reader: Reader, seed: int) -> None:
-        super().__init__(loader)
-        context = loader.multiprocessing_context or multiprocessing.get_context("fork")
-        self._pool = WorkerPool(
-            context, loader.num_workers, reader, seed, loader.worker_init_fn, loader.stall_warning
-        )
-        self._first_turns = list(range(loader.num_workers)) * (loader.prefetch_factor or 2)
-        self._timeout = loader.timeout or None
-        self._in_order = loader.in_order
-        self._is_persistent = loader.persistent_workers
-        self.start(loader._requests())
-
-    def has_workers(self) -> bool:
-        return self._pool.close.alive
-
-    def start(self, requests: Iterable[Any]) -> None:
-        self._pool.rewind(self._timeout)
-        self._requests = iter(requests)
-        for worker in self._first_turns:
-            self._deal(worker)
-
-    def _deal(self, worker: int) -> None:
-        for request in itertools.islice(self._requests, 1):
-            self._pool.submit(worker, request)
-
-    def _next_batch(self) -> Any:
-        while self._pool.pending:
-            worker, reply = self._pool.receive(self._timeout, self._in_order)
-            if reply is End.OF_STREAM:
-                continue
-            self._deal(worker)
-            if isinstance(reply, Failure):
-                raise reply.exception()
-            return reply
-        if not self._is_persistent:
-            self._pool.close()
-        raise StopIteration
+def _rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0

@@ -153,6 +153,8 @@ class BatchSampler(Sampler[list[int]]):
         for batch in itertools.batched(self.sampler, self.batch_size):
             if len(batch) == self.batch_size or not self.drop_last:
                 yield list(batch)
+            if len(batch) < self.batch_size:  # Asked after its end, a sampler may start again.
+                return
 
     def __len__(self) -> int:
         if not isinstance(self.sampler, Sized):
