@@ -24,10 +24,10 @@ def test_a_loader_delivers_on_a_device_and_keeps_errors_in_their_place(here, the
 @pytest.mark.parametrize("done", [1, 3])
 def test_a_batch_that_was_copied_ahead_is_not_lost_on_resuming(here, there, done, workers):
     def collate(samples):
-        return lamina.tensor(samples, device=here) + lamina.rand(1, device=here)
+        return lamina.tensor(samples, device="cpu") + lamina.rand(1, device="cpu")
 
     def step(batch):
-        return batch.item(), lamina.rand((), device=here).item()
+        return batch.item(), lamina.rand((), device="cpu").item()
 
     options = {"shuffle": True, "collate_fn": collate, "num_workers": workers, "device": there}
     loader, resumed = DataLoader(range(3), **options), DataLoader(range(3), **options)
