@@ -1,3 +1,4 @@
+import gc
 import itertools
 import multiprocessing
 import os
@@ -246,3 +247,20 @@ def test_leaving_a_loop_lets_a_stream_clean_up():
     loader = DataLoader(Tidy())
     next(iter(loader))
     assert loader.dataset.is_closed
+
+
+def test_a_worker_leaves_its_parents_garbage_alone():
+    freed = []
+
+    class Cycle:
+        def __del__(self):
+            freed.append(get_worker_info())
+
+    loader = DataLoader(
+        Calls(lambda _: (gc.collect(), any(freed), gc.isenabled())[1:], 1), num_workers=1
+    )
+    gc.collect()
+    garbage = Cycle()
+    garbage.itself = garbage
+    del garbage
+    assert lists(*loader) == [[False], [True]]

@@ -2,12 +2,13 @@
 
 import collections
 import contextlib
+import gc
 import os
 import signal
 import time
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing import reduction
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -49,7 +50,7 @@ class WorkerPool:
             info = WorkerInfo(worker, len(states), seed + worker, reader.dataset)
             arguments = (theirs, reader, info, initialize, state)
             process = context.Process(target=serve, args=arguments, daemon=True)
-            with theirs, warnings.catch_warnings():
+            with theirs, _collecting_no_garbage(), warnings.catch_warnings():
                 # Python warns about forking with threads, but lamina's are made for it.
                 warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
                 process.start()
@@ -127,6 +128,18 @@ class WorkerPool:
         raise RuntimeError(
             f"{name} was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
         )
+
+
+@contextlib.contextmanager
+def _collecting_no_garbage() -> Iterator[None]:
+    """A forked worker must not free its parent's garbage, which may hold a GPU's resources."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _stop(

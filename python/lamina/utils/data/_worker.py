@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import gc
 import multiprocessing
 import os
 import pickle
@@ -86,6 +87,9 @@ def serve(
     """
     global _this_worker
     _this_worker = info
+    # Collection was off for the fork. From now on, it passes over the parent's objects.
+    gc.freeze()
+    gc.enable()
     # Ctrl-C reaches the whole process group, and the parent decides what comes of it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
