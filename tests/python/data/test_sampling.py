@@ -113,6 +113,24 @@ def test_collation_keeps_the_structure():
 
 
 @pytest.mark.parametrize(
+    ("batch", "dtype"),
+    [
+        ([np.float32(1), 2.5], lamina.float32),
+        ([np.int64(1), 2.5], lamina.float32),
+        ([np.float32(1), np.float64(2)], lamina.float64),
+        ([np.ones(2, np.int64), np.ones(2, np.float32)], lamina.float32),
+        ([np.ones(2, np.float16), np.ones(2, np.int32)], lamina.float16),
+        ([np.ones(2, np.float32), [1.0, 2.0]], lamina.float32),
+        ([np.full(2, 65535, np.uint16)] * 2, lamina.int32),
+        ([np.uint32(1 << 31)] * 2, lamina.int64),
+    ],
+)
+def test_collating_promotes_as_tensors_do(batch, dtype):
+    collated = data.default_collate(batch)
+    assert (collated.dtype, collated.tolist()) == (dtype, np.array(batch).tolist())
+
+
+@pytest.mark.parametrize(
     ("batch", "error", "message"),
     [
         ([np.zeros(2), np.zeros(3)], RuntimeError, r"one shape, but have \[\(2,\), \(3,\)\]"),

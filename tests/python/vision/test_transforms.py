@@ -39,6 +39,52 @@ def test_functions_agree_with_torchvision(recorded, call, kind):
     np.testing.assert_allclose(ours.astype(float), theirs, rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("call", transform_cases.BYTE_CALLS)
+def test_resized_bytes_are_torchvisions(recorded, call):
+    ours = transform_cases.bytes_result(lamina, v2.functional, call)
+    np.testing.assert_array_equal(ours, recorded[call], strict=True)
+
+
+def test_each_version_resizes_bytes_in_its_own_way():
+    image, bicubic = T.PILToTensor()(PHOTO), T.InterpolationMode.BICUBIC
+    for version in (T, v2):
+        expected = version.functional.resize(image, [9, 12], bicubic)
+        assert version.Resize([9, 12], bicubic)(image).equal(expected)
+        whole = version.RandomResizedCrop([9, 12], (1, 1), (4 / 3, 4 / 3), bicubic)
+        assert whole(image).equal(expected)
+    compiled = lamina.compile(v2.functional.resize, fullgraph=True)
+    assert compiled(image, [9, 12], bicubic).equal(expected)
+    assert not expected.equal(functional.resize(image, [9, 12], bicubic))
+
+
+DEEP = np.array([[0, 0, 256, 65535, 65535]], np.uint16)
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        DEEP,
+        Image.fromarray(DEEP),
+        Image.fromarray(DEEP.astype(np.int32)),
+        Image.frombytes("I;16B", (5, 1), DEEP.astype(">u2").tobytes()),
+    ],
+)
+def test_16_bits_scale_to_white(picture):
+    image = v2.ToImage()(picture)
+    assert image[0].tolist() == DEEP.tolist()
+    for dtype in (lamina.float32, lamina.float16):
+        np.testing.assert_allclose(v2.ToDtype(dtype, scale=True)(image)[0], DEEP / 65535, 1e-3)
+    assert T.ConvertImageDtype(lamina.uint8)(image).flatten().tolist() == [0, 0, 1, 255, 255]
+    assert functional.invert(image)[0].tolist() == (65535 - DEEP).tolist()
+    for changed in (v2.Resize([1, 9], 3)(image), functional.adjust_brightness(image, 2)):
+        assert functional.convert_image_dtype(changed).max() == 1
+
+
+def test_32_bits_keep_their_range():
+    image = functional.convert_image_dtype(lamina.tensor([[[0, 1]]]).byte(), lamina.int32)
+    assert functional.convert_image_dtype(image).flatten().tolist() == [0, 1 / 256]
+
+
 RANDOM = [
     T.RandomResizedCrop(8),
     T.RandomCrop(40, padding=2, pad_if_needed=True),

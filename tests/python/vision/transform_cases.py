@@ -64,6 +64,27 @@ CASES += [
 ]
 
 
+# Resizing of noisy bytes by the second version and by `interpolate`, which must agree exactly.
+BYTE_CALLS = [
+    *(
+        f"{call}, {mode}, antialias={antialias})"
+        for call in ("resize(x, [7, 30]", "resize(x, [18, 2]", "resized_crop(x, 2, 3, 2, 8, [5, 6]")
+        for mode in ("BILINEAR", "BICUBIC")
+        for antialias in (True, False)
+    ),
+    "resize(x[0, None], 11, NEAREST)",
+    "interpolate(x[None], [9, 31], mode='bicubic', align_corners=True)",
+    "interpolate(x[None], scale_factor=0.73, mode='bilinear', antialias=True)",
+]
+
+
+def bytes_result(framework, functional, call):
+    """The result of one of `BYTE_CALLS`, as an array."""
+    x = framework.tensor((np.arange(3 * 18 * 23) ** 3 % 257 % 256).astype(np.uint8)).view(3, 18, 23)
+    names = vars(functional) | dict(functional.InterpolationMode.__members__)
+    return eval(call, names | {"x": x, "interpolate": framework.nn.functional.interpolate}).numpy()
+
+
 def result(framework, functional, call, kind):
     """The call's result, as an array."""
     rows, columns, channels = np.indices((18, 23, 3))
@@ -82,7 +103,8 @@ def result(framework, functional, call, kind):
 
 if __name__ == "__main__":
     import torch
-    from torchvision.transforms import functional
+    from torchvision.transforms import functional, v2
 
     results = {f"{call} {kind}": result(torch, functional, call, kind) for call, kind in CASES}
+    results |= {call: bytes_result(torch, v2.functional, call) for call in BYTE_CALLS}
     np.savez_compressed(RECORDED, **results)

@@ -12,6 +12,7 @@ from lamina._functions.support import ops, widened
 from lamina._tensor import Tensor
 from lamina.nn.functional._arguments import narrowed
 from lamina.nn.functional._pooling import _adaptive_avg_pool
+from lamina.nn.functional._resize_bytes import resize_bytes
 
 __all__ = [
     "affine_grid",
@@ -108,6 +109,8 @@ def interpolate(
     steps = [_step(*axis, align_corners) for axis in axes]
     kind = _FILTERS[mode][0] if mode in _FILTERS else mode
     settings = (*steps, news, kind, bool(align_corners), bool(antialias))
+    if mode in ("bilinear", "bicubic") and input.dtype == _types.uint8:
+        return resize_bytes(input, steps, news, mode == "bicubic", bool(align_corners), antialias)
     if mode in _FILTERS and input.dtype == _types.uint8:
         return ops.resample(input.float(), *settings).round().clamp(0, 255).to(input.dtype)
     return ops.resample(input, *settings)

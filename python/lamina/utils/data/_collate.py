@@ -48,11 +48,22 @@ def _is_numeric_array(data: object) -> bool:
     return isinstance(data, np.ndarray | np.generic) and data.dtype.kind not in "SUO"
 
 
+def held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """`dtype` in this machine's byte order, or wider for uint16 and uint32, which lamina lacks."""
+    if dtype.kind == "u" and dtype.itemsize in (2, 4):
+        return np.dtype(f"i{2 * dtype.itemsize}")
+    return dtype.newbyteorder("=")
+
+
+def _as_tensor(data: Any) -> Tensor:
+    if _is_numeric_array(data):
+        data = np.asarray(data, held_as(data.dtype))
+    return lamina.as_tensor(data)
+
+
 def default_convert(data: Any) -> Any:
     """Makes a tensor of each NumPy array in a sample. It is what a loader does without batching."""
-    return map_leaves(
-        lambda leaf: lamina.as_tensor(leaf) if _is_numeric_array(leaf) else leaf, data
-    )
+    return map_leaves(lambda leaf: _as_tensor(leaf) if _is_numeric_array(leaf) else leaf, data)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -69,7 +80,10 @@ def default_collate(batch: Sequence[Any]) -> Any:
         shapes = {np.shape(sample) for sample in batch}
         if len(shapes) > 1:
             raise RuntimeError(f"a batch's arrays must have one shape, but have {sorted(shapes)}")
-        return lamina.from_numpy(np.stack(batch))
+        if all(_is_numeric_array(sample) and sample.dtype == first.dtype for sample in batch):
+            return _as_tensor(np.stack(batch))
+        # NumPy would make float64 of float32 beside an integer.
+        return lamina.stack([_as_tensor(sample) for sample in batch])
     if isinstance(first, float):
         return lamina.tensor(batch, dtype=lamina.float64)
     if isinstance(first, int):

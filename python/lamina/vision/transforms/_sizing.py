@@ -55,6 +55,8 @@ def _random_box(
 class Resize(Transform):
     """Resizes to `(height, width)`, or so that the shorter side is `size`."""
 
+    _resize = staticmethod(F.resize)
+
     def __init__(
         self,
         size: Size,
@@ -70,7 +72,7 @@ class Resize(Transform):
         self.antialias = antialias
 
     def forward(self, img: Picture) -> Picture:
-        return F.resize(img, self.size, self.interpolation, self.max_size, self.antialias)
+        return self._resize(img, self.size, self.interpolation, self.max_size, self.antialias)
 
 
 class CenterCrop(Transform):
@@ -157,6 +159,8 @@ class RandomCrop(Transform):
 class RandomResizedCrop(Transform):
     """A crop with a random part `scale` of the area and a random `ratio`, resized to `size`."""
 
+    _resized_crop = staticmethod(F.resized_crop)
+
     def __init__(
         self,
         size: Size,
@@ -182,7 +186,7 @@ class RandomResizedCrop(Transform):
 
     def forward(self, img: Picture) -> Picture:
         box = self.get_params(img, self.scale, self.ratio)
-        return F.resized_crop(img, *box, self.size, self.interpolation, self.antialias)
+        return self._resized_crop(img, *box, self.size, self.interpolation, self.antialias)
 
 
 class RandomHorizontalFlip(Sometimes):

@@ -80,7 +80,7 @@ def _enhance(img: Picture, quality: str, factor: float) -> Picture:
         if min(img.shape[-2:]) > 2:
             blurred[..., 1:-1, 1:-1] = as_float_batch(lambda x: _filter(x, _SMOOTH), img)
     blend = float(factor) * img + (1.0 - factor) * lacking
-    return blend.clamp(0, brightest(img.dtype)).to(img.dtype)
+    return blend.clamp(0, brightest(img)).to(img.dtype)
 
 
 def _filter(batch: Tensor, kernel: Any) -> Tensor:
@@ -160,7 +160,7 @@ to_grayscale = rgb_to_grayscale
 
 def invert(img: Picture) -> Picture:
     """The negative."""
-    return brightest(img.dtype) - img if _is_tensor(img) else _operations().invert(img)
+    return brightest(img) - img if _is_tensor(img) else _operations().invert(img)
 
 
 def posterize(img: Picture, bits: int) -> Picture:
@@ -184,7 +184,7 @@ def autocontrast(img: Picture) -> Picture:
     """Stretches each channel from black to white."""
     if not _is_tensor(img):
         return _operations().autocontrast(img)
-    floats, white = img if img.is_floating_point() else img.float(), brightest(img.dtype)
+    floats, white = img if img.is_floating_point() else img.float(), brightest(img)
     least, most = floats.amin((-2, -1), True), floats.amax((-2, -1), True)
     stretched = ((floats - least) * (white / (most - least))).clamp(0, white)
     return lamina.where(most == least, floats, stretched).to(img.dtype)

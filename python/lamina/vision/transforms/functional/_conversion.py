@@ -9,16 +9,30 @@ from numpy.typing import NDArray
 import lamina
 from lamina import Tensor
 from lamina._extras import needed_for
+from lamina.utils.data._collate import held_as
 from lamina.vision.transforms.functional._images import Picture, is_pillow
 
 __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", "to_tensor"]
 
 # Pillow's modes for bytes, by the number of channels. The first is the default.
 _MODES = {1: ("L",), 2: ("LA",), 3: ("RGB", "YCbCr", "HSV"), 4: ("RGBA", "CMYK", "RGBX")}
+_WHITE_IN_16_BITS = 0xFFFF
 
 
-def brightest(dtype: lamina.dtype) -> int:
+def has_16_bits(image: Tensor) -> bool:
+    """Whether an image stands for uint16, which lamina lacks: it is int32, and within that range.
+
+    As an image of 32 bits, it would be pitch black.
+    """
+    return image.dtype is lamina.int32 and bool(((image >= 0) & (image <= _WHITE_IN_16_BITS)).all())
+
+
+def brightest(image: Tensor) -> int:
     """The value of white."""
+    return _WHITE_IN_16_BITS if has_16_bits(image) else _white_of(image.dtype)
+
+
+def _white_of(dtype: lamina.dtype) -> int:
     return 1 if dtype.is_floating_point or dtype is lamina.bool else lamina.iinfo(dtype).max
 
 
@@ -27,8 +41,7 @@ def planes_of(pixels: NDArray[Any]) -> Tensor:
     if pixels.ndim not in (2, 3):
         raise ValueError(f"an array must be [H, W] or [H, W, C], but is {list(pixels.shape)}")
     planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
-    is_deep = pixels.dtype.kind == "u" and pixels.itemsize == 2  # Lamina has no uint16.
-    return lamina.from_numpy(np.array(planes, np.int32 if is_deep else None, order="C"))
+    return lamina.from_numpy(np.array(planes, held_as(pixels.dtype), order="C"))
 
 
 def pil_to_tensor(pic: Picture) -> Tensor:
@@ -82,12 +95,17 @@ def convert_image_dtype(image: Tensor, dtype: lamina.dtype = lamina.float32) -> 
     """The image in another dtype, rescaled so that white stays white."""
     if not isinstance(image, Tensor):
         raise TypeError(f"image must be a tensor, but got {type(image).__name__}")
-    old, new = brightest(image.dtype), brightest(dtype)
+    if image.dtype is dtype:
+        return image
+    old, new = brightest(image), _white_of(dtype)
     scaled: Tensor
     if old == new:
         scaled = image
     elif dtype.is_floating_point:
-        scaled = image.to(dtype) / old
+        # White may be beyond the range of a half.
+        scaled = (
+            image.to(dtype if old <= 0xFF else lamina.promote_types(dtype, lamina.float32)) / old
+        )
     elif image.is_floating_point():
         if dtype.itemsize >= max(image.dtype.itemsize, 4):
             raise RuntimeError(f"{image.dtype} is too coarse to be converted to {dtype} safely")

@@ -1,5 +1,6 @@
 """Resizing, cropping, padding, flipping and erasing."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 import lamina
 import lamina.nn.functional as F
 from lamina import Tensor
+from lamina.vision.transforms.functional._conversion import brightest, has_16_bits
 from lamina.vision.transforms.functional._images import (
     Fill,
     Interpolation,
@@ -73,6 +75,18 @@ def resize(
 
     In that case, the longer side is at most `max_size`. Pillow's images are always antialiased.
     """
+    return resized(img, size, interpolation, max_size, antialias, keeps_bytes=False)
+
+
+def resized(
+    img: Picture,
+    size: Size,
+    interpolation: Interpolation,
+    max_size: int | None,
+    antialias: bool | None,
+    keeps_bytes: bool,
+) -> Picture:
+    """`resize`. Unless it `keeps_bytes`, they go through floats and are rounded once."""
     _, height, width = get_dimensions(img)
     target, mode = _target_size(height, width, size, max_size), as_mode(interpolation).value
     if target == (height, width):
@@ -80,7 +94,12 @@ def resize(
     if not is_tensor(img):
         return img.resize(target[::-1], pillow_filter(interpolation))
     smooths = bool(antialias) and mode in ("bilinear", "bicubic")
-    return as_float_batch(lambda x: F.interpolate(x, target, mode=mode, antialias=smooths), img)
+    interpolate = functools.partial(F.interpolate, size=target, mode=mode, antialias=smooths)
+    if keeps_bytes and img.dtype is lamina.uint8 and img.device.type == "cpu":
+        return interpolate(img.reshape(-1, *get_dimensions(img))).reshape(*img.shape[:-2], *target)
+    result = as_float_batch(interpolate, img)
+    # A bicubic filter overshoots, and the image must keep to its 16 bits.
+    return result.clamp(0, brightest(img)) if mode == "bicubic" and has_16_bits(img) else result
 
 
 def _sides(padding: Size) -> tuple[int, int, int, int]:

@@ -5,8 +5,7 @@ import numpy as np
 
 import lamina
 from lamina import Tensor
-from lamina.vision.transforms import _base
-from lamina.vision.transforms import functional as functional
+from lamina.vision.transforms import _base, _sizing
 from lamina.vision.transforms._base import *
 from lamina.vision.transforms._color import *
 from lamina.vision.transforms._conversion import *
@@ -17,6 +16,19 @@ from lamina.vision.transforms._warping import *
 from lamina.vision.transforms.functional import InterpolationMode as InterpolationMode
 from lamina.vision.transforms.functional._conversion import planes_of
 from lamina.vision.transforms.functional._images import Picture
+from lamina.vision.transforms.v2 import functional as functional
+
+
+class Resize(_sizing.Resize):  # type: ignore[no-redef]
+    """Resizes as `v2.functional.resize` does."""
+
+    _resize = staticmethod(functional.resize)
+
+
+class RandomResizedCrop(_sizing.RandomResizedCrop):  # type: ignore[no-redef]
+    """A random crop, resized as `v2.functional.resize` does."""
+
+    _resized_crop = staticmethod(functional.resized_crop)
 
 
 class ToImage(_base.Transform):
