@@ -59,7 +59,9 @@ class GraphPass : public mlir::PassWrapper<GraphPass, mlir::OperationPass<mlir::
       Require(getOperation().getBody().hasOneBlock(), ErrorKind::kValue, "a graph has one block");
       return info_.run(getOperation());
     } catch (const LocatedError& error) {
-      mlir::emitError(error.location(), error.what());
+      // The kind goes with the message, since a mistake in handwritten IR is no internal error.
+      mlir::InFlightDiagnostic report = mlir::emitError(error.location(), error.what());
+      report.getUnderlyingDiagnostic()->getMetadata().emplace_back(static_cast<int>(error.kind()));
     } catch (const std::exception& error) {
       mlir::emitError(getOperation().getLoc(), error.what());
     }
@@ -148,15 +150,18 @@ void RunPipeline(mlir::ModuleOp module, bool use_libraries, llvm::function_ref<v
     manager.addInstrumentation(std::make_unique<IrDumper>(std::string(folder), module));
   }
   std::string problem;
+  ErrorKind kind = ErrorKind::kInternal;
   const mlir::ScopedDiagnosticHandler handler(
       module.getContext(), [&](mlir::Diagnostic& diagnostic) {
         if (!problem.empty()) return;
+        for (const mlir::DiagnosticArgument& noted : diagnostic.getMetadata())
+          kind = static_cast<ErrorKind>(noted.getAsInteger());
         const std::string location = ir::DescribeLocation(diagnostic.getLocation());
         problem = Str(diagnostic.str(), location.empty() ? "" : Str(" (at ", location, ")"));
       });
   if (mlir::succeeded(manager.run(module))) return;
   if (abandoned) std::rethrow_exception(abandoned);
-  Fail(ErrorKind::kInternal, "compilation failed: ", problem);
+  Fail(kind, "compilation failed: ", problem);
 }
 
 }  // namespace lamina::passes
