@@ -6,8 +6,6 @@
 #include "frontend/dispatch/views.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
-#include "ir/ops/gather.h"
-#include "ir/ops/reductions.h"
 #include "ir/ops/views.h"
 
 namespace lamina::frontend {
@@ -33,21 +31,16 @@ Tensor WithoutPadding(const Tensor& tensor) {
 }  // namespace
 
 std::shared_ptr<const Selection> Select(const Tensor& mask) {
-  static const ir::OpDef& cumsum = *ir::FindOp("cumsum");
+  static const ir::OpDef& compact_mask = *ir::FindOp("compact_mask");
   TensorBuilder builder;
   const int64_t length = mask->geometry.count();
   // A copy, since the mask may be overwritten.
   const ir::Value flat =
       ir::Reshape(ir::Apply(ir::kCast, {builder.Wrap(Detach(mask))}, {DType::kBool}), {length});
-  const ir::Value count = ir::Sum(flat, {0}, ir::Reduced::kDrop);
-  const ir::Value so_far = ir::Apply(cumsum, {ir::Cast(flat, DType::kInt64)}, {0, false});
-  const ir::Value ranks = ir::Maximum(so_far - 1, 0);
-  const ir::Value all = ir::Iota(flat, length);
-  // False elements fill the places after the last true one, so that no two collide.
-  const ir::Value places = ir::Where(flat, ranks, count + all - so_far);
-  const ir::Value positions = ir::Scatter(ir::Empty(builder, all.type()), ir::Where(flat, all, 0),
-                                          {ir::kIndexed}, {places});
-  const Tensors parts = builder.Unwrap(ir::Values{flat, count, all < count, ranks, positions});
+  const ir::Attrs none;
+  const ir::Values found = compact_mask.expand(ir::Call(builder, compact_mask, {flat}, none));
+  const ir::Value is_used = ir::Iota(flat, length) < found[0];
+  const Tensors parts = builder.Unwrap(ir::Values{flat, found[0], is_used, found[1], found[2]});
   return std::make_shared<Selection>(parts[0], parts[1], parts[2], parts[3], parts[4]);
 }
 
