@@ -18,22 +18,6 @@ mlir::Operation* Rebuild(mlir::Operation* op, mlir::ValueRange inputs, mlir::Typ
   return mlir::OpBuilder(op).create(state);
 }
 
-mlir::Value KeyValue(mlir::OpBuilder& builder, mlir::Location location, mlir::Attribute key) {
-  if (const auto parts = mlir::dyn_cast<mlir::ArrayAttr>(key)) {
-    ValueList values;
-    for (const mlir::Attribute part : parts) values.push_back(KeyValue(builder, location, part));
-    return builder.create<ir::TupleOp>(
-        location, builder.getTupleType(mlir::ValueRange(values).getTypes()), values);
-  }
-  mlir::Type type = builder.getNoneType();
-  if (mlir::isa<mlir::StringAttr>(key)) {
-    type = ir::StringType::get(builder.getContext());
-  } else if (const auto number = mlir::dyn_cast<mlir::TypedAttr>(key)) {
-    type = number.getType();
-  }
-  return builder.create<ir::ConstantOp>(location, type, key);
-}
-
 // Appends what the value holds, at any depth, as subscripts of it.
 void Unpack(mlir::OpBuilder& builder, mlir::Value value, ValueList& leaves) {
   const auto elements = ir::ItemTypes(value.getType());

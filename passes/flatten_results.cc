@@ -1,6 +1,9 @@
 #include "ir/dialect/conversions.h"
+#include "ir/dialect/ir_builder.h"
 #include "ir/dialect/program_attrs.h"
+#include "ir/ops/creation.h"
 #include "mlir/IR/Builders.h"
+#include "passes/containers.h"
 #include "passes/flatten.h"
 #include "passes/subscripts.h"
 #include "passes/walk.h"
@@ -8,12 +11,28 @@
 namespace lamina::passes {
 namespace {
 
+bool IsComputedNumber(mlir::Value value) {
+  return ir::IsNumber(value.getType()) && value.getDefiningOp<ir::ApplyOp>();
+}
+
+mlir::Type WithItems(mlir::Type container, llvm::ArrayRef<mlir::Type> items) {
+  mlir::MLIRContext* context = container.getContext();
+  if (const auto dict = mlir::dyn_cast<ir::DictType>(container))
+    return ir::DictType::get(context, dict.getKeys(), items);
+  if (mlir::isa<ir::ListType>(container)) return ir::ListType::get(context, items);
+  return mlir::TupleType::get(context, items);
+}
+
 struct Flattener {
-  void Add(mlir::Value value, mlir::DictionaryAttr own_attrs) {
+  // Gives the type that the caller sees.
+  mlir::Type Add(mlir::Value value, mlir::DictionaryAttr own_attrs) {
+    if (IsComputedNumber(value)) value = AsTensor(value);
     if (auto constant = value.getDefiningOp<ir::ConstantOp>()) {
       leaves.push_back(constant.getValue());
     } else if (const std::optional<mlir::ValueRange> elements = ElementsOf(value)) {
-      for (const mlir::Value element : *elements) Add(element, nullptr);
+      llvm::SmallVector<mlir::Type> types;
+      for (const mlir::Value element : *elements) types.push_back(Add(element, nullptr));
+      return WithItems(value.getType(), types);
     } else if (const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value);
                argument && !own_attrs &&
                !graph.getArgAttr(argument.getArgNumber(), ir::kWeightAttr)) {
@@ -22,6 +41,14 @@ struct Flattener {
       leaves.push_back(builder.getUnitAttr());
       Keep(value, own_attrs);
     }
+    return value.getType();
+  }
+
+  // A number has no memory that it could be returned in.
+  mlir::Value AsTensor(mlir::Value number) {
+    ir::IrBuilder tensors(graph.front().getTerminator());
+    const ir::TensorType type = {ir::TypeOf(number).dtype, {}, DeviceOf(graph.front())};
+    return tensors.Unwrap(ir::ConvertTo(tensors.Wrap(number), type));
   }
 
   void Keep(mlir::Value value, mlir::DictionaryAttr own_attrs) {
@@ -37,7 +64,7 @@ struct Flattener {
 };
 
 bool IsPythonValue(mlir::Value value) {
-  return ElementsOf(value) || value.getDefiningOp<ir::ConstantOp>();
+  return ElementsOf(value) || value.getDefiningOp<ir::ConstantOp>() || IsComputedNumber(value);
 }
 
 }  // namespace
@@ -49,13 +76,13 @@ void FlattenResults(mlir::func::FuncOp graph) {
   if (nested.empty()) return;
 
   Flattener flat{graph};
+  llvm::SmallVector<mlir::Type> types;
   for (const auto [i, value] : llvm::enumerate(terminator->getOperands())) {
     const mlir::DictionaryAttr attrs = graph.getResultAttrDict(i);
-    i < nested.size() ? flat.Add(value, attrs && !attrs.empty() ? attrs : nullptr)
+    i < nested.size() ? types.push_back(flat.Add(value, attrs && !attrs.empty() ? attrs : nullptr))
                       : flat.Keep(value, attrs);
   }
-  graph->setAttr(ir::kResultsAttr,
-                 flat.builder.getTypeArrayAttr(llvm::to_vector(nested.getTypes())));
+  graph->setAttr(ir::kResultsAttr, flat.builder.getTypeArrayAttr(types));
   graph->setAttr(ir::kLeavesAttr, flat.builder.getArrayAttr(flat.leaves));
   terminator->setOperands(flat.values);
   graph.setType(

@@ -10,6 +10,8 @@ namespace {
 
 using TypeList = llvm::SmallVector<mlir::Type>;
 
+constexpr std::string_view kDiffers = "the declared type of a result differs from the inferred one";
+
 TypeList ElementTypes(mlir::Type container) {
   const auto items = ir::ItemTypes(container);
   if (!items)
@@ -33,13 +35,9 @@ std::optional<TypeList> IteratedTypes(mlir::Type type) {
 mlir::Type TensorItemType(ir::GetItemOp op) {
   const ir::TensorType tensor = ir::TypeOf(op.getContainer());
   const std::optional<TensorSubscript> subscript = ReadTensorSubscript(tensor, op.getIndex());
-  if (!subscript || subscript->has_mask()) return nullptr;
-  const ir::TensorType view = tensor.With(subscript->parsed.view.sizes);
-  if (subscript->indices.empty()) return ir::ExportType(op.getContext(), view);
-  ir::TypeRefs operands = {&view};
-  for (const ir::TensorType& index : subscript->index_types) operands.push_back(&index);
-  const ir::Attrs attrs = {subscript->parsed.indexed_dims};
-  return ir::ExportType(op.getContext(), ir::Infer({ir::kGetItem, operands, attrs}).front());
+  const std::optional<Size> length = subscript ? subscript->KnownLength() : std::nullopt;
+  if (!subscript || !length) return nullptr;
+  return ir::ExportType(op.getContext(), subscript->SelectedType(*length));
 }
 
 // Each of these gives null for a type that depends on data.
@@ -114,15 +112,14 @@ void Settle(mlir::ValueRange values, mlir::TypeRange inferred, std::string_view 
   for (auto [value, type] : llvm::zip(values, inferred)) {
     if (!type || ir::IsUnknown(type)) continue;
     if (ir::IsUnknown(value.getType())) mlir::Value(value).setType(type);
-    Require(Agree(value.getType(), type), ErrorKind::kValue, what);
+    if (!Agree(value.getType(), type))
+      Fail(ErrorKind::kValue, what, ": got ", Describe(value.getType()), " and ", Describe(type));
   }
 }
 
 void InferBlock(mlir::Block& block) {
   ForEachOp(block, [](mlir::Operation* op) {
     if (llvm::any_of(op->getOperandTypes(), ir::IsUnknown)) return;
-    constexpr std::string_view kDiffers =
-        "the declared type of a result differs from the inferred one";
     mlir::Block* body = ir::ControlledBlock(op);
     if (body == nullptr) return Settle(op->getResults(), ResultTypes(op), kDiffers);
 
@@ -139,6 +136,8 @@ void InferBlock(mlir::Block& block) {
 }
 
 }  // namespace
+
+void InferSubscript(mlir::Operation* op) { Settle(op->getResults(), ResultTypes(op), kDiffers); }
 
 void InferTypes(mlir::func::FuncOp graph) {
   InferBlock(graph.front());

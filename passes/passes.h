@@ -13,13 +13,14 @@ void InferTypes(mlir::func::FuncOp graph);
 
 // Replaces each `lamina.getitem` and `lamina.setitem` with what its container calls for:
 //   list, tuple or dict, constant index       => the element itself, or a new container
-//   list or tuple of one type, traced index   => a checked selection among the elements
+//   list, tuple or dict, traced index         => a checked selection among the elements
 //   tensor                                    => view, gather, scatter or masked update
-// Needs inferred types. Any other case stays as it is, for the fallback pass.
+//   tensor, under masks                       => the same, at the positions that kernels find
+// Needs inferred types and flattened arguments, and leaves no subscript. Where data decides a type,
+// as with a mask or elements of mixed types, the result must declare one, and the run checks it.
 void ResolveIndexing(mlir::func::FuncOp graph);
 
-// Turns what has no kernel into `lamina.host_call`, with the reason: ops that are defined on the
-// host, and the subscripts that are left over. Their result types must be known.
+// Turns each op that is defined only on the host into a `lamina.host_call`. Needs inferred types.
 void InsertFallback(mlir::func::FuncOp graph);
 
 // Expands composite ops into primitives. A library op stays if its device's library takes the

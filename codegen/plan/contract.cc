@@ -7,6 +7,11 @@ namespace {
 
 using ir::OpKind;
 
+// Handwritten IR can break these two rules, which no pass is there to establish.
+constexpr std::string_view kHasNoPlace =
+    "passes something other than tensors and the graph's arguments";
+constexpr std::string_view kHasNoHostFunction = "has no definition on the host";
+
 // What is wrong with the op, or nothing.
 std::string_view Breach(mlir::Operation* op) {
   if (llvm::any_of(op->getResultTypes(), ir::IsUnknown))
@@ -23,11 +28,11 @@ std::string_view Breach(mlir::Operation* op) {
     return llvm::all_of(op->getOperands(), has_place) &&
                    llvm::all_of(op->getResultTypes(), ir::IsTensor)
                ? ""
-               : "passes something other than tensors and the graph's arguments";
+               : kHasNoPlace;
   }
   if (auto call = mlir::dyn_cast<ir::HostCallOp>(op)) {
     const ir::OpDef* def = ir::FindOp(call.getCallee());
-    if (def == nullptr || def->host == nullptr) return "has no definition on the host";
+    if (def == nullptr || def->host == nullptr) return kHasNoHostFunction;
   } else if (auto apply = mlir::dyn_cast<ir::ApplyOp>(op)) {
     const OpKind kind = apply.getKind();
     if (kind == OpKind::kComposite) return "is a composite; decompose expands it";
@@ -58,7 +63,9 @@ void VerifyBlock(mlir::Block& block) {
     if (breach.empty()) continue;
     const auto callee = op.getAttrOfType<mlir::StringAttr>("callee");
     const std::string location = ir::DescribeLocation(op.getLoc());
-    Fail(ErrorKind::kInternal, "cannot generate code: ", op.getName().getStringRef().str(), " ",
+    const bool is_authors = breach == kHasNoPlace || breach == kHasNoHostFunction;
+    Fail(is_authors ? ErrorKind::kValue : ErrorKind::kInternal,
+         "cannot generate code: ", op.getName().getStringRef().str(), " ",
          callee ? Str(callee.str(), " ") : "", breach,
          location.empty() ? "" : Str(" (at ", location, ")"));
   }

@@ -39,7 +39,7 @@ def Lamina_ApplyOp : Lamina_Op<"apply", [DeclareOpInterfaceMethods<MemoryEffects
 def Lamina_HostCallOp : Lamina_Op<"host_call"> {
   let summary = "Runs work that has no kernel on the host";
   let description = [{
-    Host calls run in program order. `callee` is an op of `ir/ops`, "getitem" or "setitem".
+    Host calls run in program order. `callee` is an op of `ir/ops` with a `host` function.
   }];
   let arguments = (ins StrAttr:$callee, Variadic<AnyType>:$inputs,
                        OptionalAttr<DictionaryAttr>:$settings, StrAttr:$reason);

@@ -197,6 +197,33 @@ const OpDef& kPick = Define({
         },
 });
 
+// (0-d tensor): its element as a number, which kernels read where they use it. It stands for the
+// number that a traced index picks from a list, so that it promotes as any other number does.
+const OpDef& kAsNumber = Define({
+    .name = "as_number",
+    .infer =
+        [](const Signature& op) {
+          const TensorType& x = op.type(0);
+          op.Require(x.rank() == 0 && (x.dtype == DType::kBool || ItemSize(x.dtype) == 8),
+                     "the operand must be a 0-d tensor of bool, i64 or f64, but got ", x);
+          return Types{TensorType::OfNumber(x.dtype)};
+        },
+    .element = [](Scalars in) { return in[0]; },
+});
+
+// (index) {function}: the index of a function that does not count from the end.
+const OpDef& kNonNegativeIndex = Define({
+    .name = "non_negative_index",
+    .attrs = {{"function", AttrKind::kText}},
+    .expand =
+        [](const Call& c) {
+          const Value index = c.input(0);
+          Check(index >= 0, index, index, ErrorKind::kIndex,
+                Str(c.Text("function"), ": a position must not be negative, but got {value}"));
+          return Values{Apply(kClone, {index})};
+        },
+});
+
 // `torch.gather`: (input, index) {dim}
 const OpDef& kTakeAlong = Define({
     .name = "take_along",

@@ -38,7 +38,8 @@ TEST(Contract, NamesThePassAtFaultAndTheLine) {
 }
 
 TEST(Contract, AHostCallNeedsADefinition) {
-  ExpectBreach(R"(%0 = lamina.host_call neg(%x) because "" : (!x) -> !x)", "no definition");
+  EXPECT_THAT([] { Verify(R"(%0 = lamina.host_call neg(%x) because "" : (!x) -> !x)"); },
+              Fails(ErrorKind::kValue, "no definition"));
 }
 
 }  // namespace

@@ -22,9 +22,9 @@ func.func @apply_keeps_settings_apart_from_notes(%x: tensor<2x3xf32>) {
 }
 
 // CHECK-LABEL: func @host_call
-// CHECK-NEXT:    lamina.host_call getitem(%arg0, %arg1) because "a reason" : (tuple<f64>, i64) -> f64
-func.func @host_call(%tuple: tuple<f64>, %index: i64) {
-  %0 = lamina.host_call getitem(%tuple, %index) because "a reason" : (tuple<f64>, i64) -> f64
+// CHECK-NEXT:    lamina.host_call try_cholesky(%arg0) because "a reason" : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<i1>)
+func.func @host_call(%x: tensor<2x2xf32>) {
+  %0:2 = lamina.host_call try_cholesky(%x) because "a reason" : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<i1>)
   return
 }
 

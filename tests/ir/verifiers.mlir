@@ -98,7 +98,7 @@ func.func @wrong_result_type(%x: tensor<4xf32>) {
 
 func.func @host_call_without_a_type(%x: tensor<4xf32>) {
   // expected-error @below {{needs known result types}}
-  %y = lamina.host_call getitem(%x) because "no kernel" : (tensor<4xf32>) -> !lamina.unknown
+  %y = lamina.host_call try_cholesky(%x) because "no kernel" : (tensor<4xf32>) -> !lamina.unknown
   return
 }
 

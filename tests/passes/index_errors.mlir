@@ -157,3 +157,29 @@ func.func @declared_type_is_wrong(%list: !lamina.list<i64, i64>) {
   %item = lamina.getitem %list[%index] : (!lamina.list<i64, i64>, i64) -> f64
   return
 }
+
+// -----
+
+func.func @mask_needs_a_declared_size(%x: tensor<4xf32>, %mask: tensor<4xi1>) {
+  // expected-error @below {{getitem: the result's type depends on data; declare it}}
+  %selected = lamina.getitem %x[%mask] : (tensor<4xf32>, tensor<4xi1>) -> !lamina.unknown
+  return
+}
+
+// -----
+
+func.func @traced_index_among_types_needs_a_declared_one(%n: i64, %real: f64, %index: tensor<i64>) {
+  %pair = lamina.tuple(%n, %real) : (i64, f64) -> tuple<i64, f64>
+  // expected-error @below {{getitem: the result's type depends on data; declare it}}
+  %item = lamina.getitem %pair[%index] : (tuple<i64, f64>, tensor<i64>) -> !lamina.unknown
+  return
+}
+
+// -----
+
+func.func @container_argument_must_be_flattened(%list: !lamina.list<i64>) {
+  %index = lamina.constant 0 -> i64
+  // expected-error @below {{must be built in the graph}}
+  %item = lamina.getitem %list[%index] : (!lamina.list<i64>, i64) -> !lamina.unknown
+  return
+}

@@ -77,8 +77,7 @@ def test_ridge_regression_head():
 @pytest.mark.parametrize(
     ("skipped", "test", "symptom"),
     [
-        ("infer-types", test_perceptron, "lamina.unknown"),
-        ("resolve-indexing", test_detection_head_with_subscripts, "has no definition on the host"),
+        ("resolve-indexing", test_detection_head_with_subscripts, "resolve-indexing removes it"),
         ("insert-fallback", test_ridge_regression_head, "insert-fallback moves it to the host"),
     ],
 )
