@@ -70,6 +70,10 @@ Indexed Parse(const Tensor& tensor, const std::vector<IndexItem>& items,
     std::visit(
         [&]<typename T>(const T& part) {
           if constexpr (std::same_as<T, Tensor>) {
+            Require(IsPosition(item) ||
+                        (part->dtype() != DType::kInt8 && part->dtype() != DType::kInt16),
+                    ErrorKind::kIndex,
+                    "tensors used as indices must be i64, i32, u8 or bool, but got ", part->type());
             // uint8 is PyTorch's older spelling of a mask.
             indices.push_back(part->dtype() == DType::kUInt8
                                   ? Apply(ir::kCast, {part}, {DType::kBool}).front()
@@ -112,6 +116,23 @@ bool IsMaskedFill(const Indexed& indexed, const Tensor& value) {
   return indexed.has_one_mask() &&
          ir::IsUniformUnderMask(ToShape(value->sizes()), ToShape(indexed.view->sizes()),
                                 indexed.dims.front(), indexed.indices.front()->rank());
+}
+
+// As in PyTorch, a value is cast only when it is copied to a view, or is one element under one
+// mask.
+void RequireAssignable(const TensorImpl& tensor, const std::vector<IndexItem>& items,
+                       const TensorImpl& value) {
+  if (value.is_number() || value.dtype() == tensor.dtype()) return;
+  int masks = 0;
+  int others = 0;
+  for (const IndexItem& item : items) {
+    const auto* index = std::get_if<Tensor>(&item);
+    if (index == nullptr || (*index)->rank() == 0) continue;
+    ++((*index)->dtype() == DType::kBool || (*index)->dtype() == DType::kUInt8 ? masks : others);
+  }
+  Require(others == 0 && (masks == 0 || (masks == 1 && value.geometry.count() == 1)),
+          ErrorKind::kRuntime, "under index tensors, the value must have the target's dtype, ",
+          tensor.dtype(), ", but got ", value.dtype());
 }
 
 // The same elements, with the same history.
@@ -176,6 +197,7 @@ Tensor GetItem(Tensor tensor, std::vector<IndexItem> items) {
 }
 
 void SetItem(Tensor tensor, std::vector<IndexItem> items, Tensor value) {
+  RequireAssignable(*tensor, items, *value);
   // Alone, 0-d tensors select the same elements as ints, and are simply scattered to.
   const bool has_arrays = std::ranges::any_of(items, IsIndexArray);
   if (has_arrays) ReadPositions(items);

@@ -88,8 +88,10 @@ Tensor MapTensor::Assigned(const Column& column, const Tensor& keys, const Tenso
   Require(ir::BroadcastsTo(ToShape(rows->sizes()), ToShape(shape)), ErrorKind::kRuntime,
           "keys of shape ", keys->sizes(), " take rows of shape ", shape, ", but got ",
           rows->sizes());
-  return Reshape(Expand(MoveTo(Detach(rows), table_.device()), shape),
-                 WithRows({keys->geometry.count()}, column));
+  Tensor given = MoveTo(Detach(rows), table_.device());
+  if (const DType dtype = column.rows->dtype(); given->dtype() != dtype)
+    given = Apply(ir::kCast, {given}, {dtype}).front();
+  return Reshape(Expand(given, shape), WithRows({keys->geometry.count()}, column));
 }
 
 Tensor MapTensor::Get(const Tensor& keys, bool insert, const Tensor& anchor) {

@@ -1,5 +1,7 @@
 #include "python/bindings/subscripts.h"
 
+#include <algorithm>
+
 #include "frontend/dispatch/host_access.h"
 
 namespace lamina::python {
@@ -9,7 +11,24 @@ bool IsSequence(py::handle object) {
   return PySequence_Check(object.ptr()) != 0 && !py::isinstance<py::str>(object);
 }
 
-py::object MakeTensor() { return py::module_::import("lamina").attr("tensor"); }
+py::object Function(std::string_view module, const char* name) {
+  return py::module_::import(Str("lamina._functions.", module).c_str()).attr(name);
+}
+
+// PyTorch's rule, which NumPy once had: `x[[rows, columns]]` is `x[rows, columns]`.
+bool IndexesAsTuple(py::handle index) {
+  constexpr Py_ssize_t kMostItems = 31;
+  if (PyTuple_Check(index.ptr())) return true;
+  // An array, which has a buffer, is never taken apart.
+  if (IsTensor(index) || !IsSequence(index) || PyObject_CheckBuffer(index.ptr()) != 0) return false;
+  const Py_ssize_t length = PySequence_Size(index.ptr());
+  if (length < 0) throw py::error_already_set();
+  if (length > kMostItems) return false;
+  return std::any_of(index.begin(), index.end(), [](py::handle item) {
+    return item.is_none() || item.ptr() == Py_Ellipsis || PySlice_Check(item.ptr()) ||
+           IsTensor(item) || IsSequence(item);
+  });
+}
 
 std::optional<int64_t> ReadBound(PyObject* bound) {
   if (bound == Py_None) return std::nullopt;
@@ -31,12 +50,7 @@ frontend::IndexItem ReadItem(py::handle item) {
     const bool value = item.ptr() == Py_True;
     return frontend::CopyFromHost(&value, DType::kBool, {}, DType::kBool, Device{});
   }
-  if (IsSequence(item)) {
-    Tensor index = AsTensor(MakeTensor()(item, py::arg("device") = "cpu"));
-    // An empty list is a list of positions, though it spells floats.
-    if (index->geometry.count() > 0 || !IsFloat(index->dtype())) return index;
-    return frontend::Allocate(DType::kInt64, index->geometry, Device{});
-  }
+  if (IsSequence(item)) return AsTensor(Function("conversion", "index_tensor")(item));
   Require(PyIndex_Check(item.ptr()) != 0, ErrorKind::kIndex,
           "only integers, slices, ellipsis, None, lists and integer or bool tensors are valid "
           "indices, but got ",
@@ -47,17 +61,20 @@ frontend::IndexItem ReadItem(py::handle item) {
 }  // namespace
 
 std::vector<frontend::IndexItem> ReadIndex(py::handle index) {
-  if (!PyTuple_Check(index.ptr())) return {ReadItem(index)};
+  if (!IndexesAsTuple(index)) return {ReadItem(index)};
   std::vector<frontend::IndexItem> items;
-  for (const py::handle item : py::reinterpret_borrow<py::tuple>(index))
+  for (const py::handle item : py::tuple(py::reinterpret_borrow<py::object>(index)))
     items.push_back(ReadItem(item));
   return items;
 }
 
 Tensor ReadAssigned(py::handle value, const frontend::TensorImpl& target) {
-  if (IsTensor(value) || !IsSequence(value)) return AsPaddedOperand(value, "__setitem__");
-  const py::module_ conversion = py::module_::import("lamina._functions.conversion");
-  return AsTensor(conversion.attr("assigned_tensor")(value, target.dtype(), target.device()));
+  if (IsSequence(value) && !IsTensor(value))
+    return AsTensor(
+        Function("conversion", "assigned_tensor")(value, target.dtype(), target.device()));
+  Tensor assigned = AsPaddedOperand(value, "__setitem__");
+  if (assigned->is_number()) Function("support", "require_storable")(value, target.dtype());
+  return assigned;
 }
 
 }  // namespace lamina::python

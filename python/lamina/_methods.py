@@ -180,6 +180,8 @@ class Methods(Operators):
     index_fill_ = indexing.index_fill_
     index_put = indexing.index_put
     index_put_ = indexing.index_put_
+    index_reduce = indexing.index_reduce
+    index_reduce_ = overwriting(indexing.index_reduce)
     index_select = indexing.index_select
     masked_fill = indexing.masked_fill
     masked_fill_ = in_place(indexing.masked_fill)
@@ -187,6 +189,8 @@ class Methods(Operators):
     masked_scatter_ = overwriting(indexing.masked_scatter)
     masked_select = indexing.masked_select
     nonzero = indexing.nonzero
+    put = indexing.put
+    put_ = overwriting(indexing.put)
     scatter = indexing.scatter
     scatter_ = overwriting(indexing.scatter)
     scatter_add = indexing.scatter_add

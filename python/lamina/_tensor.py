@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import lamina
 from lamina import _C, _copying, _legacy, _printing, _types
-from lamina._functions import conversion, views
+from lamina._functions import conversion, indexing, views
 from lamina._functions.support import Dims, Operand, as_element, cast, integers, known_sizes, ops
 from lamina._methods import Methods
 from lamina.utils import dlpack
@@ -175,7 +175,7 @@ class Tensor(Methods):
 
     def where(self, condition: Tensor, other: Operand) -> Tensor:
         """This tensor where the condition holds, and `other` elsewhere."""
-        return ops.where(condition, self, other)
+        return indexing.where(condition, self, other)
 
     # Writes.
 

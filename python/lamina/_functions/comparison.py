@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lamina import _types
-from lamina._functions.support import Operand, apply, ops, widened
+from lamina._functions.support import Operand, apply, ops, require_storable_beside, widened
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -159,6 +159,7 @@ def clamp(
     """Limits each element to `[min, max]`; one bound may be left out."""
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of min and max must be given")
+    require_storable_beside(input, min, max)
     if max is None:
         return apply(ops.clamp_min, out, input, min)
     if min is None:
@@ -168,11 +169,13 @@ def clamp(
 
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
     """Raises each element to at least `min`."""
+    require_storable_beside(input, min)
     return apply(ops.clamp_min, out, input, min)
 
 
 def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
     """Lowers each element to at most `max`."""
+    require_storable_beside(input, max)
     return apply(ops.clamp_max, out, input, max)
 
 

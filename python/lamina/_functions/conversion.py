@@ -119,6 +119,21 @@ def tensor(
     return result
 
 
+def index_tensor(data: Any) -> Tensor:
+    """What a sequence or an array spells in `x[data]`: a mask, or else positions in int64."""
+    if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.itemsize > 1:
+        data = data.astype(np.int64)
+    elif isinstance(data, (list, tuple)) and any(
+        isinstance(each, _C.TensorBase) and each.numel() != 1 for each in data
+    ):
+        raise TypeError("a list of positions can hold only tensors of one element; stack them")
+    index = tensor(data, device="cpu")
+    if index.dtype in (_types.bool_, _types.uint8, _types.int64):
+        return index
+    # Floats are truncated. They are read again, since float32 cannot tell large positions apart.
+    return tensor(data, dtype=_types.int64, device="cpu")
+
+
 def assigned_tensor(data: Any, dtype: _types.dtype, device: _types.device) -> Tensor:
     """What a sequence spells in `x[index] = data`. Tensors in it keep their history."""
     if isinstance(data, _C.TensorBase):

@@ -12,10 +12,13 @@ from lamina._functions.support import (
     Operand,
     along,
     apply,
+    as_checked_element,
     as_element,
     cast,
     check,
     ops,
+    require_rank,
+    require_storable_beside,
     store,
     takes_axis,
     widened,
@@ -25,24 +28,47 @@ if TYPE_CHECKING:
     from lamina._tensor import Tensor
 
 __all__ = [
-    "argwhere", "gather", "index_add", "index_copy", "index_fill", "index_put", "index_select",
-    "masked_fill", "masked_scatter", "masked_select", "nonzero", "scatter", "scatter_add",
-    "scatter_reduce", "take", "take_along_dim", "where",
+    "argwhere", "gather", "index_add", "index_copy", "index_fill", "index_put", "index_reduce",
+    "index_select", "masked_fill", "masked_scatter", "masked_select", "nonzero", "put", "scatter",
+    "scatter_add", "scatter_reduce", "take", "take_along_dim", "where",
 ]  # fmt: skip
 
 
+def _require_tensor(name: str, role: str, value: object) -> None:
+    if not isinstance(value, _C.TensorBase):
+        raise TypeError(f"{name}: the {role} must be a tensor, but got {type(value).__name__}")
+
+
 def _positions(name: str, index: Tensor) -> Tensor:
-    if not isinstance(index, _C.TensorBase):
-        raise TypeError(f"{name}: the index must be a tensor, but got {type(index).__name__}")
+    _require_tensor(name, "index", index)
     if index.dtype not in (_types.int64, _types.int32):
         raise RuntimeError(f"{name}: the index must be int64 or int32, but got {index.dtype}")
     return index
 
 
-def _vector_of_positions(name: str, index: Tensor) -> Tensor:
-    if _positions(name, index).ndim > 1:
-        raise IndexError(f"{name}: the index must be a vector, but got {list(index.shape)}")
+def _long_positions(name: str, index: Tensor, kind: type[Exception] = RuntimeError) -> Tensor:
+    _require_tensor(name, "index", index)
+    if index.dtype is not _types.int64:
+        raise kind(f"{name}: the index must be int64, but got {index.dtype}")
+    return index
+
+
+def _vector(name: str, index: Tensor, kind: type[Exception] = IndexError) -> Tensor:
+    if index.ndim > 1:
+        raise kind(f"{name}: the index must be a vector, but got {list(index.shape)}")
     return index if index.ndim else index[None]
+
+
+def _from_the_front(name: str, index: Tensor) -> Tensor:
+    """A vector of positions for a function in which -1 is an error, and not the last one."""
+    return ops.non_negative_index(_vector(name, _positions(name, index)), name)
+
+
+def _is_empty(name: str, input: Tensor, dim: int, index: Tensor) -> bool:
+    """Whether a gather or scatter has nothing to do. Its index may then have any dtype and rank."""
+    _require_tensor(name, "index", index)
+    _C.wrap_dim(dim, input.ndim)
+    return index.numel() == 0
 
 
 def _mask(name: str, mask: Tensor) -> Tensor:
@@ -52,6 +78,7 @@ def _mask(name: str, mask: Tensor) -> Tensor:
 
 
 def _require_dtype(name: str, input: Tensor, source: Tensor) -> None:
+    _require_tensor(name, "source", source)
     if source.dtype is not input.dtype:
         raise RuntimeError(f"{name}: the source must be {input.dtype}, but got {source.dtype}")
 
@@ -61,8 +88,14 @@ def _with_a_dimension(*operands: Any) -> list[Any]:
 
 
 @takes_axis
-def gather(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+def gather(
+    input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None
+) -> Tensor:
     """For each element of `index`, that of `input` in its place but at that position in `dim`."""
+    if sparse_grad:
+        raise NotImplementedError("gather: there are no sparse gradients; pass sparse_grad=False")
+    if _is_empty("gather", input, dim, index):
+        return store(ops.clone(input.flatten()[:0]).view(index.shape), out)
     if _positions("gather", index).ndim and input.ndim:
         return store(ops.take_along(input, index, dim), out)
     return store(ops.take_along(*_with_a_dimension(input, index), dim).view(index.shape), out)
@@ -73,8 +106,9 @@ def take_along_dim(
     input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`gather` with broadcasting, or with no `dim` on the flattened tensors."""
+    _long_positions("take_along_dim", indices)
     if dim is None:
-        input, indices, dim = input.flatten(), indices.flatten(), 0
+        return gather(input.flatten(), 0, indices.flatten(), out=out)
     if input.ndim != indices.ndim:
         raise RuntimeError(f"take_along_dim: got {input.ndim} and {indices.ndim} dimensions")
     dim = _C.wrap_dim(dim, input.ndim)
@@ -84,27 +118,40 @@ def take_along_dim(
         )
     )
     sizes[dim] = -1
-    indices = ops.where(indices < 0, indices + input.size(dim), indices)
+    size = input.size(dim)
+    indices = ops.where((indices < 0) & (indices >= -size), indices + size, indices)
     return gather(input.expand(sizes), dim, indices.expand(sizes), out=out)
 
 
 def take(input: Tensor, index: Tensor) -> Tensor:
     """Elements of the flattened tensor, in the shape of `index`."""
-    return input.flatten()[_positions("take", index).flatten()].view(index.shape)
+    return input.flatten()[_long_positions("take", index).flatten()].view(index.shape)
+
+
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with the elements of `source` written or added where `take` would read."""
+    _long_positions("put", index)
+    _require_dtype("put", input, source)
+    if source.numel() != index.numel():
+        raise IndexError(f"put: got {source.numel()} elements for {index.numel()} positions")
+    flat = index_put(input.flatten(), (index.flatten(),), source.flatten(), accumulate)
+    return flat.view(input.shape)
 
 
 @takes_axis
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The slices at these positions along `dim`."""
-    index = _vector_of_positions("index_select", index)
+    index = _from_the_front("index_select", index)
     dim = _C.wrap_dim(dim, input.ndim)
     return store(input[along(dim, index)] if input.ndim else input[None][index].view(()), out)
 
 
-def _scattered(op: Any, input: Tensor, index: Tensor, source: Operand, *attrs: Any) -> Tensor:
-    if _positions("scatter", index).numel() == 0:
+def _scattered(
+    op: Any, input: Tensor, index: Tensor, source: Operand, dim: int, how: bool | str
+) -> Tensor:
+    if _is_empty("scatter", input, dim, index):
         return ops.clone(input)
-    result: Tensor = op(*_with_a_dimension(input, index, source), *attrs)
+    result: Tensor = op(*_with_a_dimension(input, _positions("scatter", index), source), dim, how)
     return result if input.ndim else result[0]
 
 
@@ -122,7 +169,9 @@ def scatter(
     source = value if src is None else src
     if source is None:
         raise TypeError("scatter: needs src or value")
-    if not isinstance(source, _C.TensorBase):
+    if isinstance(source, _C.TensorBase):
+        _require_dtype("scatter", input, source)
+    else:
         source = as_element(source, input.dtype)
     if reduce is None:
         return store(_scattered(ops.put_along, input, index, source, dim, False), out)
@@ -163,6 +212,7 @@ def scatter_reduce(
     out: Tensor | None = None,
 ) -> Tensor:
     """Reduces what `scatter` sends to each place, by "sum", "prod", "mean", "amax" or "amin"."""
+    reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
     if reduce not in ("sum", "prod", "mean", "amax", "amin"):
         raise RuntimeError(f"scatter_reduce: there is no reduction {reduce!r}")
     _require_dtype("scatter_reduce", input, src)
@@ -180,14 +230,22 @@ def scatter_reduce(
 
 
 def _slices(
-    name: str, input: Tensor, dim: int, index: Tensor, source: Tensor
+    name: str,
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    if_miscounted: type[Exception] = RuntimeError,
 ) -> tuple[int, Tensor]:
     """Checks that `source` has a slice of `input` for each position."""
-    dim, index = _C.wrap_dim(dim, input.ndim), _vector_of_positions(name, index)
+    dim, index = _C.wrap_dim(dim, input.ndim), _from_the_front(name, index)
     _require_dtype(name, input, source)
     expected = [*input.shape[:dim], index.numel(), *input.shape[dim + 1 :]]
-    if list(source.shape or (1,)) != expected:
-        raise RuntimeError(f"{name}: the source must be {expected}, but got {list(source.shape)}")
+    given = list(source.shape or (1,))
+    if given != expected:
+        is_miscounted = len(given) != len(expected) or given[dim] != expected[dim]
+        kind = if_miscounted if is_miscounted else RuntimeError
+        raise kind(f"{name}: the source must be {expected}, but got {list(source.shape)}")
     return dim, index
 
 
@@ -202,14 +260,37 @@ def index_add(
 ) -> Tensor:
     """Adds `alpha` times each slice of `source` at its position along `dim`."""
     dim, index = _slices("index_add", input, dim, index, source)
+    require_rank("index_add", input.ndim, source)
     terms = widened(source) if alpha == 1 else widened(source) * as_element(alpha, input.dtype)
     total = ops.add_at(*_with_a_dimension(widened(input), terms), index, (dim,))
     return store(cast(total if input.ndim else total[0], input.dtype), out)
 
 
+def index_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `index_add`, but reduces the slices by "prod", "mean", "amax" or "amin"."""
+    if reduce not in ("prod", "mean", "amax", "amin"):
+        raise RuntimeError(f"index_reduce: there is no reduction {reduce!r}")
+    dim, index = _slices("index_reduce", input, dim, index, source)
+    require_rank("index_reduce", input.ndim, source)
+    places = index.view([-1 if each == dim else 1 for each in range(source.ndim)])
+    return scatter_reduce(
+        input, dim, places.expand(source.shape), source, reduce, include_self=include_self, out=out
+    )
+
+
 def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Writes each slice of `source` at its position along `dim`."""
-    dim, index = _slices("index_copy", self, dim, index, source)
+    _long_positions("index_copy", index)
+    dim, index = _slices("index_copy", self, dim, index, source, IndexError)
     _with_a_dimension(self)[0][along(dim, index)] = source
     return self
 
@@ -221,8 +302,9 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 def index_fill_(self: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Fills the slices at these positions along `dim`."""
-    subscript = along(_C.wrap_dim(dim, self.ndim), _vector_of_positions("index_fill", index))
-    _with_a_dimension(self)[0][subscript] = as_element(value, self.dtype)
+    index = _vector("index_fill", _long_positions("index_fill", index, IndexError), RuntimeError)
+    subscript = along(_C.wrap_dim(dim, self.ndim), index)
+    _with_a_dimension(self)[0][subscript] = as_checked_element(value, self.dtype)
     return self
 
 
@@ -235,18 +317,30 @@ def index_put_(
     self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """`self[indices] = values`; or adds them, also where positions repeat."""
+    if not isinstance(indices, (tuple, list)):
+        raise TypeError(f"index_put: expected a tuple of indices, but got {type(indices).__name__}")
+    if not indices:
+        raise RuntimeError("index_put: needs at least one index")
+    for index in indices:
+        _require_tensor("index_put", "index", index)
     _require_dtype("index_put", self, values)
     if not accumulate:
         self[tuple(indices)] = values
         return self
     positions: list[Tensor] = []
     for index in indices:
-        if index.dtype is not _types.bool_:
+        if index.dtype in (_types.int64, _types.int32):
             positions.append(index)
+        elif index.dtype not in (_types.bool_, _types.uint8):
+            raise IndexError(
+                f"index_put: an index must be int64, int32 or a mask, not {index.dtype}"
+            )
         elif index.shape == self.shape[len(positions) : len(positions) + index.ndim]:
             positions += nonzero(index, as_tuple=True)
         else:
             raise IndexError(f"a mask of {list(index.shape)} does not match {list(self.shape)}")
+    if len(positions) > self.ndim:
+        raise IndexError(f"too many indices for {list(self.shape)}: got {len(positions)}")
     dims = tuple(range(len(positions)))
     _C.copy_(self, ops.add_at(widened(self), widened(values), *positions, dims))
     return self
@@ -263,7 +357,8 @@ def masked_fill(
     input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | None = None
 ) -> Tensor:
     """`value` where the mask is true, and `input` elsewhere."""
-    return apply(ops.where, out, _mask("masked_fill", mask), as_element(value, input.dtype), input)
+    element = as_checked_element(value, input.dtype)
+    return apply(ops.where, out, _mask("masked_fill", mask), element, input)
 
 
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -321,4 +416,8 @@ def where(
     """`input` where the condition holds and `other` elsewhere; with neither, where it holds."""
     if input is None and other is None and out is None:
         return nonzero(condition, as_tuple=True)
+    require_storable_beside(input, other)
+    require_storable_beside(other, input)
+    if isinstance(condition, _C.TensorBase) and condition.dtype is _types.uint8:
+        condition = cast(condition, _types.bool_)
     return apply(ops.where, out, condition, input, other)

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 
+import numpy as np
+
 from lamina import _C, _types
 
 if TYPE_CHECKING:
@@ -210,9 +212,31 @@ def floating(input: Tensor) -> Tensor:
     return input if input.dtype.is_floating_point else ops.cast(input, _C.get_default_dtype())
 
 
-_FLOAT_LIMITS = {
-    dtype: _types.finfo(dtype).max for dtype in _types.DTYPES.values() if dtype.is_floating_point
-}
+def _range_of(dtype: _types.dtype) -> tuple[float, float]:
+    info = _types.finfo(dtype) if dtype.is_floating_point else _types.iinfo(dtype)
+    return info.min, info.max
+
+
+_RANGES = {dtype: _range_of(dtype) for dtype in _types.DTYPES.values() if dtype is not _types.bool_}
+
+
+def _fits(value: Any, is_float: bool, dtype: _types.dtype) -> Any:
+    """Whether `dtype` can hold a number, or each element of a float64 tensor."""
+    least, most = _RANGES[dtype]
+    if dtype.is_floating_point:
+        return (abs(value) <= most) | (abs(value) == math.inf) | (value != value)
+    # As in PyTorch, a negative integer wraps around in an unsigned type: -1 is all ones.
+    return (value >= (least if dtype.is_signed or is_float else -most)) & (value <= most)
+
+
+def _overflow(value: object, dtype: _types.dtype) -> str:
+    return f"value {value} cannot be converted to {dtype} without overflow"
+
+
+def _require_fit(number: float, dtype: _types.dtype) -> None:
+    plain = number.item() if isinstance(number, np.generic) else number
+    if not _fits(plain, isinstance(plain, float), dtype):
+        raise RuntimeError(_overflow(plain, dtype))
 
 
 def as_element(value: Operand, dtype: _types.dtype) -> Operand:
@@ -221,25 +245,53 @@ def as_element(value: Operand, dtype: _types.dtype) -> Operand:
         if value.ndim:
             raise RuntimeError(f"expected a number or a 0-d tensor, but got {list(value.shape)}")
         return cast(value, dtype)
-    magnitude = abs(value)
     if dtype is _types.bool_:
-        return bool(value)
-    if dtype.is_floating_point:
-        if not _FLOAT_LIMITS[dtype] < magnitude < math.inf:
-            return value
-    else:
-        limit = 1 << (8 * dtype.itemsize - dtype.is_signed)
-        if -limit <= value < limit:
-            return int(value)
-    raise RuntimeError(f"value {value} cannot be converted to {dtype} without overflow")
+        return bool(abs(value))
+    _require_fit(value, dtype)
+    return value if dtype.is_floating_point else int(value)
+
+
+def require_storable(number: float, dtype: _types.dtype) -> None:
+    """Raises unless `x[...] = number` is valid. Unlike a fill, it may overflow a half type."""
+    if dtype not in (_types.bool_, _types.float16, _types.bfloat16):
+        _require_fit(number, dtype)
+
+
+def require_storable_beside(input: object, *operands: object) -> None:
+    """The same for each number that an op may put in place of an element of a tensor."""
+    if not isinstance(input, _C.TensorBase):
+        return
+    for operand in operands:
+        # A float would promote a tensor of integers.
+        if isinstance(operand, int) or (
+            isinstance(operand, float) and input.dtype.is_floating_point
+        ):
+            require_storable(operand, input.dtype)
+
+
+def as_checked_element(value: Operand, dtype: _types.dtype) -> Operand:
+    """As `as_element`, but the number in a 0-d tensor must fit too."""
+    element = as_element(value, dtype)
+    if not isinstance(value, _C.TensorBase) or dtype in (value.dtype, _types.bool_):
+        return element
+    if _C.promote_types(value.dtype, dtype) is not dtype or dtype is _types.float16:
+        exact = ops.cast(value.detach(), _types.float64)
+        fits = _fits(exact, value.dtype.is_floating_point, dtype)
+        check(fits, _overflow("{value}", dtype), value=exact)
+    return element
 
 
 _ERROR_KINDS = {RuntimeError: 0, ValueError: 1, TypeError: 2, IndexError: 3}
 
 
-def check(holds: Tensor, message: str, kind: type[Exception] = RuntimeError) -> None:
-    """Raises unless every element is true, without reading them back from a graph."""
-    _C.ops.check(holds, 0, 0, _ERROR_KINDS[kind], message)
+def check(
+    holds: Tensor, message: str, kind: type[Exception] = RuntimeError, value: Operand = 0
+) -> None:
+    """Raises unless every element is true, without reading them back from a graph.
+
+    In the message, "{value}" stands for the element of `value`, as an integer, where one is not.
+    """
+    _C.ops.check(holds, value, 0, _ERROR_KINDS[kind], message)
 
 
 def require_rank(name: str, rank: int, *tensors: Tensor) -> None:

@@ -122,6 +122,20 @@ CASES = [
         ALL,
     ),
     Case(
+        "index_reduce",
+        lambda torch, x, i, s: x.index_reduce(0, i, s, "prod"),
+        lambda x, i, s: assigned(x, i, x[i] * s),
+        [(real(3, 4), ROWS, real(2, 4))],
+        NUMBERS,
+    ),
+    Case(
+        "put",
+        lambda torch, x, i, s: (x.put(i, s), x.clone().put_(i - 3, s)),
+        lambda x, i, s: [assigned(x.ravel(), at, s).reshape(x.shape) for at in (i, i - 3)],
+        [(real(3, 4), ROWS, real(2))],
+        ALL,
+    ),
+    Case(
         "index_put",
         lambda torch, x, i, j, v: x.index_put((i, j), v, accumulate=True),
         lambda x, i, j, v: assigned(x, (i, j), v, True),

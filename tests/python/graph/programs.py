@@ -196,7 +196,8 @@ class Generator:
                 f"lib.arange({size}).flip(0)",
                 f"lib.arange(0, {size}, 2)",
             )
-        return ", ".join(items)
+        # Always a tuple, since PyTorch reads a bare list of lists as one and NumPy does not.
+        return ", ".join(items) + ","
 
     def view(self, x=None):
         x = x or self.tensor()

@@ -6,7 +6,7 @@ import warnings
 
 import lamina
 from lamina import _types
-from lamina._functions.support import Op, apply, cast, ops
+from lamina._functions.support import Op, apply, as_element, cast, ops
 from lamina._tensor import Tensor
 
 __all__ = [
@@ -135,6 +135,7 @@ def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Ten
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`x` where it is above `threshold`, and else `value`."""
+    as_element(value, input.dtype)  # It raises unless the value fits.
     return _run(ops.threshold, inplace, input, threshold, value)
 
 

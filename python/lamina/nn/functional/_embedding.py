@@ -9,8 +9,6 @@ from lamina._tensor import Tensor
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
-__all__ = ["embedding", "embedding_bag", "one_hot"]
-
 
 def _padding_row(padding_idx: int | None, rows: int) -> int:
     """The row counted from the start, or -1 for none."""
@@ -124,8 +122,8 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """
     if tensor.dtype != _types.int64:
         raise RuntimeError(f"one_hot takes int64 indices, but got {tensor.dtype}")
+    if num_classes <= 0 and tensor.numel() == 0:
+        raise RuntimeError("one_hot cannot infer the number of classes from an empty tensor")
     if num_classes == -1:
-        if tensor.numel() == 0:
-            raise RuntimeError("one_hot cannot infer the number of classes from an empty tensor")
         num_classes = int(tensor.max()) + 1
     return ops.one_hot(tensor, (num_classes,))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from lamina._functions.support import ops
+from lamina._functions.support import as_element, ops
 from lamina._tensor import Tensor
 
 __all__ = ["pad"]
@@ -64,7 +64,8 @@ def pad(
     sides = {input.ndim - 1 - i // 2: (amounts[i], amounts[i + 1]) for i in range(0, len(pad), 2)}
     if mode == "constant":
         input = _crop(input, sides)
-        return ops.pad(input, 0 if value is None else value, *_placement(input, sides))
+        filler = 0 if value is None else as_element(value, input.dtype)
+        return ops.pad(input, filler, *_placement(input, sides))
     if mode not in ("reflect", "replicate", "circular"):
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
     if value:
