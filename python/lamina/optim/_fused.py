@@ -1,12 +1,13 @@
 """What the built-in optimizers share: a step that is one op for each parameter."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from lamina import _C, _types
 from lamina._tensor import Tensor
 from lamina.autograd import enable_grad, no_grad
 from lamina.nn._map_parameter import MapParameter
+from lamina.optim._loading import IMPLIED_SETTINGS, check_state
 from lamina.optim.optimizer import SCALAR_STATE, Optimizer, ParamsT
 
 type Setting = float | Tensor
@@ -161,7 +162,9 @@ class FusedOptimizer(Optimizer):
         if not isinstance(weight_decay, Tensor) and weight_decay == 0:
             decay = _NO_DECAY
         else:
-            decay = _DECOUPLED_DECAY if group.get("decoupled_weight_decay") else _COUPLED_DECAY
+            can_decouple = "decoupled_weight_decay" in self.defaults
+            is_decoupled = can_decouple and group["decoupled_weight_decay"]
+            decay = _DECOUPLED_DECAY if is_decoupled else _COUPLED_DECAY
         operands = map(_operand, (group["lr"], weight_decay, *settings))
         return (self._skip, *operands, int(bool(group["maximize"])), decay)
 
@@ -181,10 +184,27 @@ class FusedOptimizer(Optimizer):
         return _types.float32 if is_widened or name in SCALAR_STATE else parameter.dtype
 
     def _adopt(self, parameter: Tensor, name: str | None, state: Any) -> Any:
-        # Before version 1.12, PyTorch saved these as Python numbers.
-        if name in SCALAR_STATE and isinstance(state, int | float):
-            return _C.zeros_outside_graph(parameter, _types.float32, ()).fill_(state)
+        # PyTorch has saved these as Python numbers, and as tensors of other dtypes and shapes.
+        is_number = isinstance(state, int | float | Tensor)
+        if name in SCALAR_STATE and is_number and not isinstance(parameter, MapParameter):
+            scalar = _C.zeros_outside_graph(parameter, _types.float32, ())
+            return (
+                scalar.copy_(state.reshape(()))
+                if isinstance(state, Tensor)
+                else scalar.fill_(state)
+            )
         return super()._adopt(parameter, name, state)
+
+    def _loaded_group(
+        self, group: dict[str, Any], saved: dict[str, Any], state: Mapping[Tensor, Any]
+    ) -> dict[str, Any]:
+        implied = {name: value for name, value in IMPLIED_SETTINGS.items() if name in self.defaults}
+        loaded = implied | super()._loaded_group(group, saved, state)
+        if has_fused_step(self):
+            needed = self._update(group | loaded).state
+            for parameter in group["params"]:
+                check_state(type(self).__name__, needed, state.get(parameter, {}))
+        return loaded
 
     def _master(self, parameter: Tensor) -> Tensor:
         state = self.state[parameter]

@@ -1,5 +1,7 @@
 """AdamW."""
 
+from typing import Any
+
 from lamina.optim._fused import Setting
 from lamina.optim.adam import Adam
 from lamina.optim.optimizer import ParamsT
@@ -39,3 +41,8 @@ class AdamW(Adam):
             fused=fused,
             decoupled_weight_decay=True,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # Whichever class saved them.
+            group["decoupled_weight_decay"] = True

@@ -197,13 +197,23 @@ class Optimizer:
                     state[parameters[key]] = self._adopt(parameters[key], None, saved)
                 else:
                     state[key] = saved
+        earlier = self.param_groups
         groups = [
-            {**group, **saved, "params": group["params"]}
-            for group, saved in zip(self.param_groups, saved_groups, strict=True)
+            self._loaded_group(group, saved, state)
+            for group, saved in zip(earlier, saved_groups, strict=True)
         ]
         self.__setstate__({"state": state, "param_groups": groups})
+        # Only now, so that `__setstate__` can say what an older state means by lacking a setting.
+        for group, loaded in zip(earlier, self.param_groups, strict=False):
+            loaded |= {name: group[name] for name in group if name not in loaded}
         for hook in self._hooks_for("load_state_dict_post"):
             hook(self)
+
+    def _loaded_group(
+        self, group: dict[str, Any], saved: dict[str, Any], state: Mapping[Tensor, Any]
+    ) -> dict[str, Any]:
+        """What takes the place of `group`. It may still refuse the `state`: nothing has changed."""
+        return {**saved, "params": group["params"]}
 
     def _state_dtype(self, parameter: Tensor, name: str | None) -> _types.dtype:
         """The dtype of a parameter's floating-point state `name`."""

@@ -8,7 +8,14 @@ from typing import Any
 import lamina
 from lamina import Tensor, _types, nn
 from lamina.nn.modules.batchnorm import _BatchNorm
-from lamina.optim.lr_scheduler._base import LRScheduler, Rate, anneal, check_choice, per_group
+from lamina.optim.lr_scheduler._base import (
+    LRScheduler,
+    Rate,
+    anneal,
+    check_choice,
+    per_group,
+    with_strategy,
+)
 from lamina.optim.optimizer import Optimizer
 
 __all__ = [
@@ -181,6 +188,9 @@ class SWALR(LRScheduler):
         self.anneal_epochs = anneal_epochs
         self._anneal_strategy = check_choice("anneal_strategy", anneal_strategy, "cos", "linear")
         super().__init__(optimizer, last_epoch)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(with_strategy(state_dict, "_anneal_strategy"))
 
     def _remaining(self, step: int) -> float:
         """The part of the way to `swa_lr` that is left."""

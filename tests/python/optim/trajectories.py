@@ -83,11 +83,11 @@ SCHEDULES = {
 METRICS = [1, 2, 2.1, 2.1, 1, 1, 1, 3, 1, 1]
 
 
-def make_schedule(framework, case):
+def make_schedule(framework, case, schedules=SCHEDULES):
     groups = [{"params": framework.zeros(1, requires_grad=True), "lr": lr} for lr in (0.1, 0.5)]
     optimizer = framework.optim.SGD(groups, momentum=0.9)
     module = framework.optim.swa_utils if case == "swa" else framework.optim.lr_scheduler
-    return optimizer, SCHEDULES[case](module, optimizer)
+    return optimizer, schedules[case](module, optimizer)
 
 
 def follow(case, optimizer, schedule, metrics):

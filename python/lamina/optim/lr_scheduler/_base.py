@@ -53,6 +53,22 @@ def attributes_of(function: object) -> dict[str, Any] | None:
     return dict(vars(function)) if hasattr(function, "__dict__") else None
 
 
+def restore_attributes(function: object, saved: object) -> None:
+    """Gives a callable what `attributes_of` took. An older PyTorch saved the callable itself."""
+    if (
+        attributes := saved if isinstance(saved, dict) else attributes_of(saved)
+    ) and function is not None:
+        vars(function).update(attributes)
+
+
+def with_strategy(state_dict: dict[str, Any], name: str) -> dict[str, Any]:
+    """The state with its `anneal` strategy under `name`. An older PyTorch saved a function."""
+    state = dict(state_dict)
+    if (function := state.pop("anneal_func", None)) is not None:
+        state.setdefault(name, "linear" if "linear" in function.__name__ else "cos")
+    return state
+
+
 class LRScheduler:
     """Sets the learning rates of an optimizer. A subclass defines `get_lr`.
 
@@ -120,3 +136,5 @@ class LRScheduler:
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Restores what `state_dict` gave."""
         vars(self).update(state_dict)
+        if "_last_lr" not in state_dict:  # An older PyTorch did not save it.
+            self._last_lr = self._rates()

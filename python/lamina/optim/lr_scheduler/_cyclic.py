@@ -11,6 +11,8 @@ from lamina.optim.lr_scheduler._base import (
     attributes_of,
     check_choice,
     per_group,
+    restore_attributes,
+    with_strategy,
 )
 from lamina.optim.optimizer import Optimizer
 
@@ -55,6 +57,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             if not isinstance(value, int) or value < 1:
                 raise ValueError(f"{name} must be a positive integer, but got {value!r}")
         self.T_0 = self.T_i = T_0
+        self.T_cur: float = 0
         self.T_mult = T_mult
         self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
@@ -64,13 +67,14 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 
     def step(self, epoch: float | None = None) -> None:
         """Advances by one epoch, or jumps to `epoch`, which may be fractional."""
-        if epoch is None:
-            epoch = self.last_epoch + 1
-        elif epoch < 0:
+        if epoch is not None and epoch < 0:
             raise ValueError(f"the epoch must not be negative, but got {epoch}")
-        self.last_epoch = math.floor(epoch)
-        self.T_i = self.T_0
-        self.T_cur: float = epoch % self.T_0 if self.T_mult == 1 else epoch
+        self.last_epoch = self.last_epoch + 1 if epoch is None else math.floor(epoch)
+        if epoch is None and not self._is_initial:
+            self.T_cur += 1
+        else:
+            epoch = self.last_epoch if epoch is None else epoch
+            self.T_i, self.T_cur = self.T_0, epoch % self.T_0 if self.T_mult == 1 else epoch
         while self.T_cur >= self.T_i:
             self.T_cur -= self.T_i
             self.T_i *= self.T_mult
@@ -149,8 +153,14 @@ class CyclicLR(LRScheduler):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict({**state_dict, "_scale_fn_custom": self._scale_fn_custom})
-        if state_dict["_scale_fn_custom"] is not None:
-            vars(self._scale_fn_custom).update(state_dict["_scale_fn_custom"])
+        restore_attributes(self._scale_fn_custom, state_dict.get("_scale_fn_custom"))
+
+
+def _corners(ends: Sequence[float]) -> list[tuple[float, str, str]]:
+    """Where one cycle's phases meet: a step, and the settings of the groups that hold there."""
+    start, peak = ("initial_lr", "max_momentum"), ("max_lr", "base_momentum")
+    settings = [*[start, peak, start][: len(ends)], ("min_lr", "max_momentum")]
+    return [(step, *names) for step, names in zip([0, *ends], settings, strict=True)]
 
 
 class OneCycleLR(LRScheduler):
@@ -190,12 +200,9 @@ class OneCycleLR(LRScheduler):
         self._anneal_func_type = check_choice("anneal_strategy", anneal_strategy, "cos", "linear")
         self.cycle_momentum = cycle_momentum
 
-        # The corners of the schedule: a step, and the settings of the groups that hold there.
         top = pct_start * self.total_steps - 1
-        corners = [(0, "initial_lr", "max_momentum"), (top, "max_lr", "base_momentum")]
-        if three_phase:
-            corners.append((2 * top, "initial_lr", "max_momentum"))
-        self._corners = [*corners, (self.total_steps - 1, "min_lr", "max_momentum")]
+        turns = [top, 2 * top] if three_phase else [top]
+        self._corners = _corners([*turns, self.total_steps - 1])
 
         peaks = per_group(optimizer, "max_lr", max_lr)
         if cycle_momentum:
@@ -207,6 +214,16 @@ class OneCycleLR(LRScheduler):
             if cycle_momentum:
                 _store(optimizer, base_momentum=base_momentum, max_momentum=max_momentum)
         super().__init__(optimizer, last_epoch)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        state = with_strategy(state_dict, "_anneal_func_type")
+        if "_schedule_phases" in state:  # As PyTorch describes the cycle.
+            phases = state.pop("_schedule_phases")
+            state.setdefault("_corners", _corners([phase["end_step"] for phase in phases]))
+        elif "step_size_up" in state:  # As it did before it had three phases.
+            up, down = state.pop("step_size_up"), state.pop("step_size_down")
+            state.setdefault("_corners", _corners([up, up + down]))
+        super().load_state_dict(state)
 
     def get_lr(self) -> list[Rate]:
         step = self.last_epoch

@@ -7,6 +7,7 @@ chained and the rate can be changed from outside.
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from lamina.optim.lr_scheduler._base import LRScheduler, Rate, anneal
 from lamina.optim.optimizer import Optimizer
@@ -65,6 +66,10 @@ class MultiStepLR(_FactorSchedule):
         self.milestones = Counter(milestones)
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.milestones = Counter(self.milestones)  # An older PyTorch saved a list.
 
     def _factor(self, epoch: int) -> float:
         return self.gamma ** sum(milestone <= epoch for milestone in self.milestones.elements())

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lamina.optim.lr_scheduler._base import LRScheduler, Rate, attributes_of, per_group
+from lamina.optim.lr_scheduler._base import (
+    LRScheduler,
+    Rate,
+    attributes_of,
+    per_group,
+    restore_attributes,
+)
 from lamina.optim.optimizer import Optimizer
 
 type _Factor = Callable[[int], float]
@@ -27,8 +33,7 @@ class _FunctionSchedule(LRScheduler):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict({**state_dict, "lr_lambdas": self.lr_lambdas})
         for factor, attributes in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=True):
-            if attributes is not None:
-                vars(factor).update(attributes)
+            restore_attributes(factor, attributes)
 
 
 class LambdaLR(_FunctionSchedule):
