@@ -6,6 +6,8 @@ import os
 import stat
 from collections.abc import Iterator
 
+from lamina.serialization._scratch import scratch_in
+
 
 @contextlib.contextmanager
 def replacing(path: str | bytes | os.PathLike[str]) -> Iterator[str]:
@@ -19,23 +21,21 @@ def replacing(path: str | bytes | os.PathLike[str]) -> Iterator[str]:
         return
     target = os.path.realpath(name)
     folder = os.path.dirname(target)
-    temporary = os.path.join(folder, f".lamina-{os.getpid()}-{os.urandom(8).hex()}.tmp")
     try:
-        os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-        mode = stat.S_IMODE(os.stat(target if os.path.exists(target) else temporary).st_mode)
-        os.chmod(temporary, mode | stat.S_IRUSR | stat.S_IWUSR)
-        yield temporary
-        _sync(temporary)
-        os.chmod(temporary, mode)
-        os.replace(temporary, target)
+        with scratch_in(folder) as scratch:
+            temporary = os.path.join(scratch, "content")
+            os.close(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+            mode = stat.S_IMODE(os.stat(target if os.path.exists(target) else temporary).st_mode)
+            os.chmod(temporary, mode | stat.S_IRUSR | stat.S_IWUSR)
+            yield temporary
+            _sync(temporary)
+            os.chmod(temporary, mode)
+            os.replace(temporary, target)
         _sync(folder)  # The new name lasts only once its folder does.
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, error.strerror, name) from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
 
 
 def _sync(path: str) -> None:

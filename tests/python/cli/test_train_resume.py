@@ -142,6 +142,7 @@ def test_a_run_of_version_1_can_be_resumed(train):
 
 def test_the_best_checkpoints_are_kept_across_a_resumption(tmp_path):
     (tmp_path / ".lamina-1-left.tmp").touch()
+    os.utime(tmp_path / ".lamina-1-left.tmp", (0, 0))
     keeper = Keeper(tmp_path, 2, None)
     for step, score in enumerate([0.5, 0.9, 0.7, None, 0.6, 0.8, 0.1], 1):
         keeper.save({"step": step}, score)

@@ -71,8 +71,6 @@ class Keeper:
             raise FileExistsError(
                 f"'{folder}' already holds a run; {advice}choose another --output"
             )
-        for remains in folder.glob(".lamina-*.tmp"):  # Of a save that was killed.
-            remains.unlink()
         self._folder = folder
         self._keep_best = keep_best
         # Scores and their steps, from the best down.
