@@ -36,7 +36,7 @@ class MapTensor(Module):
     """A trainable hash table from integer keys to rows. It is a module, so a model can hold one.
 
         table = lamina.MapTensor(16)
-        rows = table[ids]               # [*ids.shape, 16]; keys that are new are inserted
+        rows = table[ids]               # [*ids.shape, 16]; in training, new keys are inserted
         table[ids] = rows * 2
         table.erase(ids)
 
@@ -129,12 +129,14 @@ class MapTensor(Module):
             check(keys == keys.int(), "a key does not fit the map's key_dtype, int32", IndexError)
         return keys
 
-    def get(self, keys: Keys, insert: bool = True) -> Tensor:
+    def get(self, keys: Keys, insert: bool | None = None) -> Tensor:
         """The row of each key, in a tensor of shape `[*keys.shape, *value_shape]`.
 
-        A missing key gives its initial row, and is inserted if `insert`; if not, it gets no
-        gradient. The result is on the keys' device, or on the map's if the keys are on "cpu".
+        A missing key gives its initial row. It is inserted if `insert`, by default in training
+        mode; if not, it gets no gradient. The result is on the keys' device, or on the map's if the
+        keys are on "cpu".
         """
+        insert = self.training if insert is None else insert
         keys = self._as_keys(keys)
         with self.weight.lock:
             rows = self.weight.core.get(keys, bool(insert), self.weight)

@@ -312,3 +312,17 @@ def test_mistakes(mistake, error, message, in_mode):
     with pytest.raises(error, match=message):
         in_mode(mistake)(table)
     assert len(table) == 0
+
+
+def test_a_map_grows_only_in_training_mode(in_mode):
+    table = lamina.MapTensor(2)
+    look_up, keys = in_mode(lambda keys: table[keys] + table(keys + 10)), lamina.tensor([1, 2])
+    table.eval()
+    for _ in range(3):
+        unseen = look_up(keys)
+    assert len(table) == 0
+    table.train()
+    assert look_up(keys).equal(unseen)
+    table.eval().get([5], insert=True)
+    look_up(keys + 2)
+    assert table.keys().tolist() == [1, 2, 5, 11, 12]
