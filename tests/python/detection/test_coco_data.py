@@ -65,6 +65,9 @@ def test_encodings(tmp_path, encoding):
         ("annotations", 0, {"image_id": 7.0, "category_id": "18", "id": 2}),
         ("annotations", 0, {"bbox": ..., "area": ..., "iscrowd": ..., "id": ...}),
         ("annotations", 1, {"bbox": [], "area": 0, "iscrowd": False}),
+        ("annotations", 0, {"bbox": [0, 0, 0, 0], "area": "0"}),
+        ("annotations", 0, {"bbox": [1, 1, 3, 0], "area": -6}),
+        ("annotations", 1, {"bbox": [0, 0, 0, 0], "area": -4.0}),
         ("annotations", 0, {"bbox": ["4", "3", -3, -2]}),
         ("annotations", 2, {"bbox": [6, 4, 9, 9]}),
         ("annotations", 0, {"segmentation": [1, 1, 4, 1, 4, 3, 1, 3]}),
@@ -105,6 +108,30 @@ def test_files_that_are_no_data_set(tmp_path):
         (tmp_path / "a.json").write_text(text)
         with pytest.raises(ValueError, match=message):
             CocoDetection(tmp_path, tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"iscrowd": 1}, "4 are crowds"),
+        ({"bbox": [8, 0, 2, 2]}, "1 are crowds .* 3 have no area"),
+        ({"bbox": [0, 0, 0, 0], "segmentation": [[1, 1, 2, 1, 3, 1]]}, "3 have no area"),
+    ],
+)
+def test_a_file_with_nothing_to_train_on(tmp_path, changes, message):
+    described = coco_files.content()
+    described["annotations"] = [each | changes for each in described["annotations"]]
+    with pytest.raises(ValueError, match=f"no object to train on .*{message}"):
+        CocoInstances(tmp_path, coco_files.write(tmp_path, described))
+
+
+def test_a_namesake_never_stands_in_for_a_missing_image(tmp_path):
+    (tmp_path / "night").mkdir()
+    for name in ("night/café.png", "D:/data/night/café.png", "elsewhere/empty.png"):
+        dataset = edited(tmp_path, "images", 1, {"file_name": name})
+        with pytest.raises(FileNotFoundError, match=f"'{name}', which is not in"):
+            dataset[0]
+        assert dataset[1][0].shape == (3, 5, 4)
 
 
 def test_a_box_without_area_is_left_out(tmp_path):

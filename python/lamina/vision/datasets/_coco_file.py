@@ -124,12 +124,13 @@ def _annotation(entry: Entry) -> None:
         if not isinstance(box, list) or len(box) != 4:
             raise ValueError(f"'bbox' must be [x, y, width, height], but is {_shown(box)}")
         x, y, width, height = (_number(value, "bbox") for value in box)
-        # A box that was dragged up or to the left has a negative size.
-        entry["bbox"] = [x + min(width, 0), y + min(height, 0), abs(width), abs(height)]
+        if (width and height) or not shape:  # Some tools write zeros, and leave it to the mask.
+            # A box that was dragged up or to the left has a negative size.
+            entry["bbox"] = [x + min(width, 0), y + min(height, 0), abs(width), abs(height)]
     elif not shape:
         raise ValueError("it has neither a 'bbox' nor a 'segmentation'")
-    if area := entry.pop("area", None):
-        entry["area"] = _number(area, "area")
+    if area := _number(entry.pop("area", None) or 0, "area"):
+        entry["area"] = abs(area)  # The shoelace formula's sign tells only the polygon's direction.
 
 
 def _load(path: Path) -> Any:

@@ -1,6 +1,8 @@
 """Images with objects, described by a JSON file in COCO's format."""
 
+import collections
 import copy
+import math
 import os
 import unicodedata
 import warnings
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import lamina
 from lamina import Tensor
@@ -30,15 +33,34 @@ _THINNEST = 0.01
 
 
 def find_image(root: Path, file_name: str) -> Path | None:
-    """Allows for the folders of the machine that wrote the name, and for macOS's accents."""
+    """Allows for the folders of the machine that wrote the name, and for macOS's accents.
+
+    Folders are dropped from the name only until one is left that `root` has. An image that is
+    missing from there is missing, though a namesake may lie further up.
+    """
     parts = Path(file_name).parts
     for start in range(len(parts)):
         name = os.path.join(*parts[start:])
         composed, apart = unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
-        for spelling in (name, composed, apart):
-            if os.path.isfile(root / spelling):
-                return root / spelling
+        paths = [root / spelling for spelling in (name, composed, apart)]
+        if found := next(filter(os.path.isfile, paths), None):
+            return found
+        is_below_root = not os.path.isabs(name) and ".." not in parts[start:]
+        if is_below_root and any(os.path.isdir(path.parent) for path in paths):
+            break
     return None
+
+
+def _composed(path: str | Path) -> Path:
+    return Path(unicodedata.normalize("NFC", str(path)))
+
+
+def _clipped(boxes: list[list[float]], size: tuple[float, float]) -> tuple[NDArray[Any], list[int]]:
+    """The corners of `boxes` within an image of that width and height, and which have an area."""
+    corners = np.array(boxes, np.float64).reshape(-1, 4)
+    corners[:, 2:] += corners[:, :2]
+    inside = corners.clip(0, size * 2).astype(np.float32)
+    return inside, np.flatnonzero((inside[:, 2:] - inside[:, :2] > _THINNEST).all(1)).tolist()
 
 
 class CocoDetection(Dataset[tuple[Any, Any]]):
@@ -65,6 +87,9 @@ class CocoDetection(Dataset[tuple[Any, Any]]):
         self.transforms = transforms
         self.coco = _rle.indexed(_coco_file.read(annFile))
         self.ids: list[Id] = sorted(self.coco.imgs, key=in_order)
+        self._namesakes = collections.defaultdict[str, list[str]](list)
+        for image in self.coco.imgs.values():
+            self._namesakes[_composed(image["file_name"]).name].append(image["file_name"])
 
     def _described(self, image_id: Id) -> tuple[Entry, list[Entry]]:
         """An image's entry and its annotations, with what the file left out filled in."""
@@ -79,11 +104,14 @@ class CocoDetection(Dataset[tuple[Any, Any]]):
         return image, annotations
 
     def _path(self, image: Entry) -> Path:
-        if (path := find_image(self.root, image["file_name"])) is None:
-            raise FileNotFoundError(
-                f"'{self._file}' lists the image '{image['file_name']}', which is not in "
-                f"'{self.root}'"
-            )
+        name = image["file_name"]
+        lacking = f"'{self._file}' lists the image '{name}', which is not in '{self.root}'"
+        if (path := find_image(self.root, name)) is None:
+            raise FileNotFoundError(lacking)
+        if _composed(path) != _composed(self.root / name):
+            for other in self._namesakes[_composed(name).name]:
+                if _composed(other) != _composed(name) and find_image(self.root, other) == path:
+                    raise FileNotFoundError(f"{lacking}; '{path}' may be '{other}', also listed")
         return path
 
     def _mask(self, annotation: Entry) -> _rle.Rle:
@@ -145,6 +173,7 @@ class CocoInstances(CocoDetection):
         self.classes = ["background", *self.categories.values()]
         self._labels = {id_: self._label(id_, own[id_]) for id_ in self.coco.catToImgs}
         self._has_masks = masks
+        self._require_objects()
         if masks:
             self._require_masks()
 
@@ -158,6 +187,24 @@ class CocoInstances(CocoDetection):
             f"'{self._file}' has objects of the category {name!r} with id {category_id!r}, which "
             f"is not one of {self.categories}"
         )
+
+    def _require_objects(self) -> None:
+        annotations = self.coco.anns.values()
+        objects = [each for each in annotations if not each["iscrowd"]]
+        if annotations and not any(map(self._may_have_area, objects)):
+            raise ValueError(
+                f"'{self._file}' has no object to train on or to find: of its {len(annotations)} "
+                f"annotations, {len(annotations) - len(objects)} are crowds ('iscrowd' is 1) and "
+                f"{len(objects)} have no area within their image"
+            )
+
+    def _may_have_area(self, annotation: Entry) -> bool:
+        """As far as that can be told without reading the image."""
+        image = self.coco.imgs[annotation["image_id"]]
+        if image["width"] and image["height"]:
+            self._described(image["id"])
+        size = image["width"] or math.inf, image["height"] or math.inf
+        return "bbox" not in annotation or bool(_clipped([annotation["bbox"]], size)[1])
 
     def _require_masks(self) -> None:
         objects = [each for each in self.coco.anns.values() if not each["iscrowd"]]
@@ -190,10 +237,7 @@ class CocoInstances(CocoDetection):
 
     def _sample(self, picture: "Image", image_id: Id) -> tuple[Tensor, dict[str, Any]]:
         objects = [each for each in self._described(image_id)[1] if not each["iscrowd"]]
-        boxes = np.array([each["bbox"] for each in objects], np.float64).reshape(-1, 4)
-        boxes[:, 2:] += boxes[:, :2]
-        boxes = boxes.clip(0, picture.size * 2).astype(np.float32)
-        kept = np.flatnonzero((boxes[:, 2:] - boxes[:, :2] > _THINNEST).all(1))
+        boxes, kept = _clipped([each["bbox"] for each in objects], picture.size)
         labels = [self._labels[objects[i]["category_id"]] for i in kept]
         target = {
             "boxes": lamina.tensor(boxes[kept]),
