@@ -183,3 +183,37 @@ def test_a_resnet_backbone_takes_a_classifiers_weights_and_freezes_its_norms():
     lamina.testing.assert_close(list(backbone.buffers()), before)
     logits = classifier.fc(backbone.body(images)["3"].mean((2, 3)))
     lamina.testing.assert_close(logits, classifier(images), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("is_batched", [True, False], ids=["batch", "lists"])
+@pytest.mark.parametrize("is_training", [True, False], ids=["train", "eval"])
+def test_the_hooks_of_every_module_run_and_change_nothing(is_training, is_batched):
+    model, inputs = tiny_mask_rcnn(lamina).train(is_training), samples(lamina)
+
+    def run():
+        return model(model.transform.batch(*inputs)) if is_batched else model(*inputs)
+
+    expected, outputs = run(), {}
+    called = {name: each for name, each in model.named_modules() if type(each) is not nn.ModuleList}
+    for name, module in called.items():
+        module.register_forward_hook(lambda _, __, out, name=name: outputs.update({name: out}))
+    lamina.testing.assert_close(run(), expected)
+    assert outputs.keys() == called.keys()
+    proposals, _ = outputs["rpn"]
+    assert type(proposals).__name__ == ("Proposals" if is_batched else "list")
+
+
+def test_a_hook_on_a_stage_can_replace_its_result_in_one_graph():
+    model = tiny_mask_rcnn(lamina)
+    batch = model.transform.batch(*samples(lamina))
+    model.rpn.register_forward_hook(lambda _, __, out: (out[0], {}))
+    assert "loss_objectness" not in lamina.compile(model, fullgraph=True)(batch)
+
+
+def test_batch_norm_is_frozen_only_if_there_are_weights():
+    with lamina.no_grad():
+        fresh = models.faster_rcnn_resnet50_fpn(num_classes=2)
+        trained = models.faster_rcnn_resnet50_fpn(num_classes=2, weights=fresh.state_dict())
+    assert type(fresh.backbone.body.bn1) is nn.BatchNorm2d
+    assert type(trained.backbone.body.bn1) is ops.FrozenBatchNorm2d
+    fresh.load_state_dict(trained.state_dict())

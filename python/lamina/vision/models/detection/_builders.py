@@ -49,12 +49,15 @@ def _on_resnet50[Model: FasterRCNN](
     num_classes: int | None = None,
     weights_backbone: Weights | None = None,
     trainable_backbone_layers: int | None = None,
-    norm_layer: Callable[..., nn.Module] = FrozenBatchNorm2d,
+    norm_layer: Callable[..., nn.Module] | None = None,
     fpn_levels: Sequence[int] = (2, 3, 4, 5, 6),
     **options: Any,
 ) -> Model:
+    is_trained = weights is not None or weights_backbone is not None
     if trainable_backbone_layers is None:
-        trainable_backbone_layers = 5 if weights is None and weights_backbone is None else 3
+        trainable_backbone_layers = 3 if is_trained else 5
+    if norm_layer is None:
+        norm_layer = FrozenBatchNorm2d if is_trained else nn.BatchNorm2d
     names, anchors = _pyramid(fpn_levels, strides_per_anchor=8)
     backbone = resnet_fpn_backbone(
         "resnet50",
@@ -77,7 +80,8 @@ def faster_rcnn_resnet50_fpn(**options: Any) -> FasterRCNN:
         num_classes: With the background. The default is COCO's 91.
         weights_backbone: The same for a ResNet-50 classifier.
         trainable_backbone_layers: How many stages learn: by default 3 with weights, else all 5.
-        norm_layer: What stands for the backbone's batch norms: by default frozen ones.
+        norm_layer: What stands for the backbone's batch norms: by default frozen ones with weights,
+            else ordinary ones.
         fpn_levels: Which of the levels 2 to 6 to use.
         **options: The other arguments of `FasterRCNN`.
     """

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import lamina
 from lamina import Tensor, nn
+from lamina.vision.models.detection._interception import is_intercepted
 from lamina.vision.models.detection.padded import Batch, Detections
 from lamina.vision.models.detection.roi_heads import RoIHeads
 from lamina.vision.models.detection.rpn import RegionProposalNetwork
@@ -41,24 +42,46 @@ class GeneralizedRCNN(nn.Module):
         images: Sequence[Tensor] | Batch,
         targets: Sequence[Mapping[str, Tensor]] | None = None,
     ) -> dict[str, Tensor] | list[dict[str, Tensor]] | Detections:
-        if not isinstance(images, Batch):
-            batch = self.transform.batch(images, targets if self.training else None)
-        elif targets is None:
-            batch = images
-        else:
+        if isinstance(images, Batch) and targets is not None:
             raise ValueError("a Batch has its own targets, so the model takes no others with it")
-        if self.training and batch.targets is None:
+        if self.training and (images.targets if isinstance(images, Batch) else targets) is None:
             raise ValueError("in training mode, a detector needs targets; to predict, call eval()")
+        if isinstance(images, Batch):
+            return self._through_padded(images)
+        targets = targets if self.training else None
+        if is_intercepted(self.rpn, RegionProposalNetwork) or is_intercepted(
+            self.roi_heads, RoIHeads
+        ):
+            return self._through_lists(images, targets)
+        batch = self.transform.batch(images, targets)
+        result = self._through_padded(batch)
+        return self.transform.unbatch(result, batch) if isinstance(result, Detections) else result
 
-        features = self.backbone(batch.images.to(self._input_dtype(batch.images)))
-        if isinstance(features, Tensor):
-            features = {"0": features}
-        proposals, rpn_losses = self.rpn.propose(batch, features)
-        canvas = batch.images.shape[2:]
-        if self.training and batch.targets is not None:
-            return self.roi_heads.losses(features, proposals, canvas, batch.targets) | rpn_losses
-        detections = self.roi_heads.detect(features, proposals, canvas, batch.sizes)
-        return detections if batch is images else self.transform.unbatch(detections, batch)
+    def _through_padded(self, batch: Batch) -> dict[str, Tensor] | Detections:
+        features = self._features(batch.images)
+        proposals, rpn_losses = self.rpn(batch, features)
+        detections, losses = self.roi_heads(features, proposals, batch)
+        result: dict[str, Tensor] | Detections = (
+            losses | rpn_losses if self.training else detections
+        )
+        return result
+
+    def _through_lists(
+        self, images: Sequence[Tensor], targets: Sequence[Mapping[str, Tensor]] | None
+    ) -> dict[str, Tensor] | list[dict[str, Tensor]]:
+        """The stages take and give what they do in torchvision, which breaks a graph."""
+        padded, resized = self.transform(images, targets)
+        features = self._features(padded.tensors)
+        proposals, rpn_losses = self.rpn(padded, features, resized)
+        found, losses = self.roi_heads(features, proposals, padded.image_sizes, resized)
+        if self.training:
+            return {**losses, **rpn_losses}
+        original_sizes = [image.shape[1:] for image in images]
+        return self.transform.postprocess(found, padded.image_sizes, original_sizes)
+
+    def _features(self, images: Tensor) -> Mapping[str, Tensor]:
+        features = self.backbone(images.to(self._input_dtype(images)))
+        return {"0": features} if isinstance(features, Tensor) else features
 
     def _input_dtype(self, images: Tensor) -> lamina.dtype:
         """That of the first layer, so that a model cast to a half type takes the same batches."""

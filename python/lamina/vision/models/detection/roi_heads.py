@@ -7,7 +7,14 @@ import lamina.nn.functional as F
 from lamina import Tensor, nn
 from lamina._functions.support import check
 from lamina.vision.models.detection import _masks, _utils
-from lamina.vision.models.detection.padded import PADDING, Detections, Proposals, Targets, take
+from lamina.vision.models.detection.padded import (
+    PADDING,
+    Batch,
+    Detections,
+    Proposals,
+    Targets,
+    take,
+)
 from lamina.vision.ops import BoxCoder, padded_nms
 from lamina.vision.ops._coordinates import widened
 
@@ -73,11 +80,17 @@ class RoIHeads(nn.Module):
     def forward(
         self,
         features: Features,
-        proposals: Sequence[Tensor],
-        image_shapes: Sequence[tuple[int, int]],
+        proposals: Sequence[Tensor] | Proposals,
+        image_shapes: Sequence[tuple[int, int]] | Batch,
         targets: Sequence[Mapping[str, Tensor]] | None = None,
-    ) -> tuple[list[dict[str, Tensor]], dict[str, Tensor]]:
-        """`detect` and `losses`, with an entry for each image in place of padded tensors."""
+    ) -> tuple[list[dict[str, Tensor]] | Detections | None, dict[str, Tensor]]:
+        """What `detect` and `losses` give, one of them empty.
+
+        It takes `Proposals` and their `Batch`, or as in torchvision an entry for each image.
+        """
+        if isinstance(image_shapes, Batch):
+            assert isinstance(proposals, Proposals)
+            return self._of_batch(features, proposals, image_shapes)
         padded = Proposals.of(proposals)
         canvas = [max(sides) for sides in zip(*image_shapes, strict=True)]
         if not self.training:
@@ -87,6 +100,14 @@ class RoIHeads(nn.Module):
             raise ValueError("in training mode, a detector needs targets")
         objects = Targets.of(targets, canvas if self.has_mask() else None)
         return [], self.losses(features, padded, canvas, objects)
+
+    def _of_batch(
+        self, features: Features, proposals: Proposals, batch: Batch
+    ) -> tuple[Detections | None, dict[str, Tensor]]:
+        canvas = batch.images.shape[2:]
+        if self.training and batch.targets is not None:
+            return None, self.losses(features, proposals, canvas, batch.targets)
+        return self.detect(features, proposals, canvas, batch.sizes), {}
 
     def losses(
         self, features: Features, proposals: Proposals, canvas: Sequence[int], targets: Targets

@@ -7,6 +7,7 @@ import lamina
 import lamina.nn.functional as F
 from lamina import Tensor, nn
 from lamina.vision.models.detection import _utils
+from lamina.vision.models.detection._interception import is_intercepted
 from lamina.vision.models.detection.image_list import ImageList
 from lamina.vision.models.detection.padded import Batch, Proposals, Targets, take
 from lamina.vision.ops import AnchorGenerator, BoxCoder, Conv2dNormActivation, padded_nms
@@ -102,11 +103,13 @@ class RegionProposalNetwork(nn.Module):
 
     def forward(
         self,
-        images: ImageList,
+        images: ImageList | Batch,
         features: Mapping[str, Tensor],
         targets: Sequence[Mapping[str, Tensor]] | None = None,
-    ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        """`propose`, with a list of boxes for each image in place of padded tensors."""
+    ) -> tuple[list[Tensor] | Proposals, dict[str, Tensor]]:
+        """`propose`. For an `ImageList`, it gives a list of boxes for each image."""
+        if isinstance(images, Batch):
+            return self.propose(images, features)
         objects = None
         if self.training and targets is not None:
             unlabelled = [
@@ -123,7 +126,7 @@ class RegionProposalNetwork(nn.Module):
     ) -> tuple[Proposals, dict[str, Tensor]]:
         """The proposals, and in training "loss_objectness" and "loss_rpn_box_reg"."""
         maps = list(features.values())
-        anchors = self.anchor_generator.per_level(batch.images.shape[-2:], maps)
+        anchors = self._anchors(batch.images, maps)
         logits, codes = self.head(maps)
         logits = [_per_anchor(*pair, 1)[..., 0] for pair in zip(logits, anchors, strict=True)]
         codes = [_per_anchor(*pair, 4) for pair in zip(codes, anchors, strict=True)]
@@ -136,6 +139,15 @@ class RegionProposalNetwork(nn.Module):
         return proposals, self._losses(
             lamina.cat(anchors), lamina.cat(logits, 1), lamina.cat(codes, 1), batch.targets
         )
+
+    def _anchors(self, images: Tensor, maps: list[Tensor]) -> list[Tensor]:
+        """Those of each level, which all images share."""
+        generator, (height, width) = self.anchor_generator, images.shape[-2:]
+        if not is_intercepted(generator, AnchorGenerator):
+            return generator.per_level((height, width), maps)
+        first, *_ = generator(ImageList(images, [(height, width)] * len(images)), maps)
+        counts = zip(maps, generator.num_anchors_per_location(), strict=True)
+        return list(first.split([each.shape[-2:].numel() * count for each, count in counts]))
 
     def _best(
         self, anchors: list[Tensor], logits: list[Tensor], codes: list[Tensor], sizes: Tensor

@@ -128,7 +128,7 @@ class GeneralizedRCNNTransform(nn.Module):
         return _eagerly(self._batch, images, targets)
 
     def _batch(self, images: Sequence[Tensor], targets: Sequence[Target] | None) -> Batch:
-        padded, resized = self.forward(images, targets)
+        padded, resized = self._call_impl(images, targets)
         objects = None
         if resized is not None:
             has_masks = any("masks" in target for target in resized)

@@ -103,9 +103,8 @@ def convert_image_dtype(image: Tensor, dtype: lamina.dtype = lamina.float32) -> 
         scaled = image
     elif dtype.is_floating_point:
         # White may be beyond the range of a half.
-        scaled = (
-            image.to(dtype if old <= 0xFF else lamina.promote_types(dtype, lamina.float32)) / old
-        )
+        wide = dtype if old <= 0xFF else lamina.promote_types(dtype, lamina.float32)
+        scaled = image.to(wide) / old
     elif image.is_floating_point():
         if dtype.itemsize >= max(image.dtype.itemsize, 4):
             raise RuntimeError(f"{image.dtype} is too coarse to be converted to {dtype} safely")

@@ -1,0 +1,12 @@
+"""Whether the user's code stands between a detector and one of its modules."""
+
+from lamina import nn
+
+
+def is_intercepted(module: nn.Module, usual: type[nn.Module]) -> bool:
+    """Whether it has forward hooks, or another `forward` than that of `usual`.
+
+    Such code is written for torchvision, so it expects lists where lamina has padded tensors.
+    """
+    has_hooks = bool(module._forward_hooks or module._forward_pre_hooks)
+    return has_hooks or getattr(module.forward, "__func__", None) is not usual.forward
