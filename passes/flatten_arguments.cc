@@ -3,6 +3,8 @@
 #include "mlir/IR/Builders.h"
 #include "passes/containers.h"
 #include "passes/flatten.h"
+#include "passes/subscripts.h"
+#include "passes/walk.h"
 
 namespace lamina::passes {
 
@@ -19,8 +21,13 @@ void FlattenArguments(mlir::func::FuncOp graph) {
     mlir::BlockArgument old = body.getArgument(i);
     // The new arguments follow all others.
     old.replaceAllUsesWith(Pack(builder, old.getLoc(), old.getType(), [&](mlir::Type leaf) {
-      Require(leaf == old.getType() || ir::IsTensor(leaf), ErrorKind::kType,
-              "a container argument can hold only tensors and other containers");
+      if (leaf != old.getType() && !ir::IsTensor(leaf)) {
+        throw LocatedError(
+            Error(ErrorKind::kType,
+                  Str("a container argument can hold only tensors and other containers, but got ",
+                      Describe(leaf))),
+            old.getLoc());
+      }
       return body.addArgument(leaf, old.getLoc());
     }));
     const mlir::DictionaryAttr own =

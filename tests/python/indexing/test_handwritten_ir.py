@@ -373,6 +373,13 @@ def test_what_no_data_could_make_right_is_refused_with_its_line(write, message, 
     assert "internal error" not in str(refusal.value)
 
 
+def test_a_number_in_a_list_argument_is_refused_with_its_line(compiled):
+    with pytest.raises(
+        Refused, match=r"TypeError: compilation failed: .* but got int \(at f.mlir:1\)"
+    ):
+        compiled("func.func @graph(%items: !lamina.list<tensor<f32>, i64>) { return }")
+
+
 DYNAMIC = """
 !x = tensor<?xf32, {sizes = ["s0"]}>
 !m = tensor<?xi1, {sizes = ["s0"]}>

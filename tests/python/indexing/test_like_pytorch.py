@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lamina
+from tests.python.graph.test_replay import assert_replays
 
 
 class Operands:
@@ -196,3 +197,15 @@ def test_index_select_takes_positions_whose_number_the_graph_computes():
         return x.index_select(0, (x > 1).nonzero()[:, 0]).sum()
 
     assert total(lamina.arange(4.0)).item() == 5
+
+
+def test_checked_numbers_and_list_indices_are_staged_and_replayed():
+    @lamina.compile(fullgraph=True)
+    def step(x, rows):
+        y = x.clone()
+        if y.sum() > 0:
+            y[[rows, rows]] = 3
+        return y.clamp(max=2).where(y > 1, 0).index_select(0, rows)
+
+    x, rows = lamina.ones(2, 2), lamina.tensor([1])
+    assert assert_replays(step, lambda: step(x, rows)).tolist() == [[0, 2]]
