@@ -51,9 +51,8 @@ class LayoutAssigner {
       }
       preferences_[argument] = preference;
     }
-    for (mlir::OpOperand& output : graph.front().getTerminator()->getOpOperands()) {
-      const ir::BoundaryLayout layout = ir::OutputLayout(graph, output.getOperandNumber());
-      if (!layout.any_order) wanted_.try_emplace(output.get(), layout.order);
+    for (const ir::Store& store : ir::FindStores(graph)) {
+      if (!store.layout.any_order) wanted_.try_emplace(store.value, store.layout.order);
     }
   }
 

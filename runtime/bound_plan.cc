@@ -46,7 +46,8 @@ class Binder {
  public:
   explicit Binder(std::span<const int64_t> symbols) : symbols_(symbols) {}
 
-  void AddPlan(const Plan& plan, Words externals, std::string_view location) {
+  // Gives the first command of each step, and then the end.
+  std::vector<int> AddPlan(const Plan& plan, Words externals, std::string_view location) {
     Scope scope = {plan, std::move(externals)};
     for (size_t i = plan.external_count; i < plan.buffers.size(); ++i) {
       const Buffer& buffer = plan.buffers[i];
@@ -71,6 +72,8 @@ class Binder {
       const Progress target = starts.at(jump.target);
       jump = {target.commands, after.kernels - target.kernels};
     }
+    const auto commands = starts | std::views::transform(&Progress::commands);
+    return {commands.begin(), commands.end()};
   }
 
   BoundPlan Finish() {
@@ -163,7 +166,8 @@ class Binder {
     if (plan == nullptr) {
       Require(step.fallback != nullptr, ErrorKind::kInternal, "the library on ", site.device,
               " refused a call that has no fallback");
-      return AddPlan(step.fallback(), std::move(words), site.location);
+      AddPlan(step.fallback(), std::move(words), site.location);
+      return;
     }
     words.push_back(NewTemporary(site.device, plan->workspace_bytes()));
     Emit(site.device, LibraryCommand{std::move(plan)}, words);
@@ -316,9 +320,11 @@ BoundPlan Bind(const Plan& plan, std::span<const int64_t> symbols) {
   Words externals(plan.external_count);
   for (int i = 0; i < plan.external_count; ++i) externals[i] = {Base::kExternal, i};
   Binder binder(symbols);
-  binder.AddPlan(plan, std::move(externals), "");
+  const std::vector<int> starts = binder.AddPlan(plan, std::move(externals), "");
   BoundPlan bound = binder.Finish();
   bound.external_count = plan.external_count;
+  for (const int step : plan.safepoints) bound.safepoints.push_back(starts.at(step));
+  bound.first_effect = starts.at(plan.first_effect);
   return bound;
 }
 

@@ -107,6 +107,9 @@ struct BoundPlan {
   int external_count = 0;
   int number_count = 0;
   int kernel_count = 0;  // Kernel and library commands.
+  // As in `Plan`, but counted in commands.
+  std::vector<int> safepoints;
+  int first_effect = 0;
 };
 
 // Steps with nothing to do are dropped, a refused library call is replaced by the commands of its

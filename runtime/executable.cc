@@ -1,6 +1,8 @@
 #include "runtime/executable.h"
 
+#include <algorithm>
 #include <bit>
+#include <chrono>
 #include <list>
 #include <map>
 #include <mutex>
@@ -20,13 +22,22 @@
 namespace lamina::runtime {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kBetweenPauses = std::chrono::milliseconds(20);
+
 void* ToPointer(uint64_t word) { return std::bit_cast<void*>(word); }
 
 // The state of one run, all of it on the stack.
 class Runner {
  public:
   Runner(const BoundPlan& plan, std::span<void* const> externals, std::span<const uint64_t> numbers)
-      : plan_(plan), externals_(externals), numbers_(numbers) {}
+      : plan_(plan), externals_(externals), numbers_(numbers) {
+    Require(
+        std::ssize(externals) >= plan.external_count && std::ssize(numbers) >= plan.number_count,
+        ErrorKind::kInternal, "a plan takes ", plan.external_count, " buffers and ",
+        plan.number_count, " numbers, but got ", externals.size(), " and ", numbers.size());
+  }
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
 
@@ -50,12 +61,20 @@ class Runner {
   }
 
   void EnqueueCommands() {
+    while (next_ < std::ssize(plan_.commands)) EnqueueNext();
+  }
+
+  std::optional<Stop> EnqueueUntilStopped(const Pause& pause) {
+    pause_ = &pause;
     while (next_ < std::ssize(plan_.commands)) {
-      const Command& command = plan_.commands[next_++];
-      Stream& stream = *devices_[command.device].stream;
-      const Profiled profiled(plan_, command, externals_, stream);
-      EnqueueCommand(command, stream);
+      if (next_ < plan_.first_effect) CheckInterrupt();
+      try {
+        EnqueueNext();
+      } catch (...) {
+        return Stop{SafepointsPassed(), std::current_exception()};
+      }
     }
+    return std::nullopt;
   }
 
   int64_t kernel_count() const { return plan_.kernel_count + extra_kernels_; }
@@ -78,6 +97,28 @@ class Runner {
 
   static int64_t BytesToAllocate(const BoundDevice& device) {
     return device.arena_bytes + (device.device.is_cpu() ? kArenaAlignment : 0);
+  }
+
+  void EnqueueNext() {
+    const Command& command = plan_.commands[next_++];
+    Stream& stream = *devices_[command.device].stream;
+    const Profiled profiled(plan_, command, externals_, stream);
+    EnqueueCommand(command, stream);
+  }
+
+  // Those before the current command.
+  int SafepointsPassed() const {
+    return static_cast<int>(std::ranges::lower_bound(plan_.safepoints, next_) -
+                            plan_.safepoints.begin());
+  }
+
+  void BetweenIterations() {
+    if (pause_ == nullptr) return CheckInterrupt();
+    if (next_pause_) {
+      if (Clock::now() < *next_pause_) return;
+      (*pause_)(SafepointsPassed());
+    }
+    next_pause_ = Clock::now() + kBetweenPauses;
   }
 
   uint64_t BaseOf(const Word& word) const {
@@ -150,7 +191,7 @@ class Runner {
 
   void Enqueue(const JumpCommand& command, Stream& /*stream*/) {
     if (!words_.empty() && *static_cast<const uint8_t*>(ToPointer(words_[0])) != 0) return;
-    if (command.target < next_) CheckInterrupt();
+    if (command.target < next_) BetweenIterations();
     next_ = command.target;
     extra_kernels_ += command.extra_kernels;
   }
@@ -158,6 +199,8 @@ class Runner {
   const BoundPlan& plan_;
   int next_ = 0;  // Command.
   int64_t extra_kernels_ = 0;
+  const Pause* pause_ = nullptr;
+  std::optional<Clock::time_point> next_pause_;  // Set once a loop has repeated.
   std::span<void* const> externals_;
   std::span<const uint64_t> numbers_;
   SmallVector<DeviceState, 4> devices_;
@@ -225,14 +268,23 @@ Executable::~Executable() = default;
 
 void Executable::Run(std::span<void* const> externals, std::span<const uint64_t> numbers) const {
   const Variant& variant = binding_->Current();
-  const BoundPlan& plan = variant.plan;
-  Require(std::ssize(externals) >= plan.external_count && std::ssize(numbers) >= plan.number_count,
-          ErrorKind::kInternal, "a plan takes ", plan.external_count, " buffers and ",
-          plan.number_count, " numbers, but got ", externals.size(), " and ", numbers.size());
-  Runner runner(plan, externals, numbers);
+  Runner runner(variant.plan, externals, numbers);
   runner.AcquireDevices();
   if (variant.replayer == nullptr || !runner.TryReplay(*variant.replayer)) runner.EnqueueCommands();
   Count(Counter::kKernelsLaunched, runner.kernel_count());
+}
+
+std::optional<Stop> Executable::TryRun(std::span<void* const> externals,
+                                       std::span<const uint64_t> numbers,
+                                       const Pause& pause) const {
+  const Variant& variant = binding_->Current();
+  Runner runner(variant.plan, externals, numbers);
+  runner.AcquireDevices();
+  if (variant.replayer == nullptr || !runner.TryReplay(*variant.replayer)) {
+    if (std::optional<Stop> stop = runner.EnqueueUntilStopped(pause)) return stop;
+  }
+  Count(Counter::kKernelsLaunched, runner.kernel_count());
+  return std::nullopt;
 }
 
 int64_t Executable::arena_bytes() const {

@@ -2,12 +2,24 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "runtime/plan.h"
 
 namespace lamina::runtime {
+
+// Where a run has stopped, and why.
+struct Stop {
+  int safepoints = 0;  // How many of the plan's it has passed.
+  std::exception_ptr error;
+};
+
+// Called between the iterations of a loop, with the number of safepoints passed.
+using Pause = std::function<void(int safepoints)>;
 
 // A plan with a value for each of its symbols: temporaries are laid out, kernels loaded, launch
 // sizes evaluated and library calls prepared, all once. A change of the libraries' settings, such
@@ -22,8 +34,14 @@ class Executable {
   // executable at once.
   //
   // A failed check throws the step's `CheckMessage`: on the CPU before the next step starts, and on
-  // a GPU from the stream's next `Synchronize`.
+  // a GPU from the stream's next `Synchronize`. Loops poll the interrupt check.
   void Run(std::span<void* const> externals, std::span<const uint64_t> numbers) const;
+
+  // As `Run`, but returns what a step throws. It throws only while nothing has happened: if memory
+  // runs out, or from the interrupt check, which it polls until the plan's first effect. Loops call
+  // `pause` in place of that check, about every 20 ms, and stop if it throws.
+  std::optional<Stop> TryRun(std::span<void* const> externals, std::span<const uint64_t> numbers,
+                             const Pause& pause) const;
 
   // The memory that one run takes for temporaries, scratch and workspaces.
   int64_t arena_bytes() const;

@@ -120,12 +120,17 @@ struct Step {
   std::string location;  // The user's "file:line", or empty.
 };
 
-// Steps that can fail come before every step that writes to an input. So when a run on the CPU
-// throws, its inputs are unchanged, unless it is a collective that has failed.
+// When a check fails on the CPU, the caller's memory is as it was at the last safepoint. Before the
+// first, or without any, nothing that existed before the run has changed.
 struct Plan {
   int external_count = 0;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  // For each safepoint, the step that follows it. None is inside a loop, or is jumped over.
+  std::vector<int> safepoints;
+  // The run can be abandoned before this step, the first that writes to memory which existed
+  // before, starts a collective, or starts a loop, during which the caller may look at its memory.
+  int first_effect = 0;
 };
 
 }  // namespace lamina::runtime

@@ -48,7 +48,7 @@ std::string_view Breach(mlir::Operation* op) {
             kind)) {
       return "is a loop outside a fusion; fuse groups it";
     }
-  } else if (!mlir::isa<mlir::func::ReturnOp, ir::YieldOp>(op)) {
+  } else if (!mlir::isa<mlir::func::ReturnOp, ir::YieldOp, ir::SafepointOp>(op)) {
     // Whatever uses the container is at fault, and comes later.
     return op->use_empty() ? "builds a Python value that nothing uses; simplify removes it" : "";
   }

@@ -37,7 +37,8 @@ class Planner {
   Planner(mlir::func::FuncOp graph, FallbackCompiler compile_fallback)
       : graph_(graph),
         compile_fallback_(compile_fallback),
-        lifetimes_(graph),
+        stores_(ir::FindStores(graph)),
+        lifetimes_(graph, stores_),
         plan_(graph->hasAttr(ir::kSmallTensorsAttr)) {
     int number_count = 0;
     for (const mlir::BlockArgument argument : graph.getArguments()) {
@@ -49,27 +50,27 @@ class Planner {
             type, ir::ArgumentLayout(graph, argument.getArgNumber()).Strides(type.shape));
       }
     }
+    std::vector<runtime::Address> outputs;
     for (const auto [index, result] : llvm::enumerate(graph.getResultTypes())) {
-      const ir::TensorType type = ir::ImportType(result);
-      outputs_.push_back(
-          plan_.AddExternal(type, ir::OutputLayout(graph, index).Strides(type.shape)));
+      outputs.push_back(plan_.AddExternal(ir::ImportType(result), {}).address);
       const std::optional<ir::Overwrite> overwrite = ir::OutputOverwrite(graph, index);
       if (!overwrite) continue;
-      for (const int64_t argument : overwrite->overlapping)
-        overwritten_.insert(graph.getArgument(argument));
-      if (overwrite->same) {
-        in_place_of_[outputs_.back().address.buffer] =
-            TensorOf(graph.getArgument(*overwrite->same)).address.buffer;
-      }
+      overwriting_[outputs.back().buffer] =
+          overwrite->same ? TensorOf(graph.getArgument(*overwrite->same)).address.buffer : -1;
     }
-    destinations_ = FindDestinations(graph, lifetimes_, outputs_);
+    for (const ir::Store& store : stores_) {
+      const ir::TensorType type = ir::TypeOf(store.value);
+      targets_.push_back(
+          {outputs[store.output], type.dtype, type.shape, store.layout.Strides(type.shape)});
+    }
+    destinations_ = FindDestinations(graph, lifetimes_, stores_, targets_);
   }
 
   CompiledGraph Run() && {
     AddBlock(graph_.front());
     plan_.set_location("");
     collectives_.FinishAll();
-    CopyRemainingOutputs();
+    AddStores(graph_.front().getTerminator());
     return std::move(plan_).Finish();
   }
 
@@ -92,6 +93,10 @@ class Planner {
           .Case([&](ir::HostCallOp call) { AddHostCall(call); })
           .Case([&](ir::IfOp branch) { AddIf(branch); })
           .Case([&](ir::WhileOp loop) { AddWhile(loop); })
+          .Case([&](ir::SafepointOp safepoint) {
+            AddStores(safepoint);
+            plan_.AddSafepoint();
+          })
           .Default([&](mlir::Operation* other) { AddApply(mlir::cast<ir::ApplyOp>(other)); });
     }
   }
@@ -114,6 +119,7 @@ class Planner {
 
   void AddWhile(ir::WhileOp loop) {
     mlir::Block& body = *loop.getBody();
+    plan_.NoteEffect();
     const std::vector<TensorRef> carried = PlaceResults(loop);
     for (const auto [to, first] : llvm::zip(carried, loop.getInputs()))
       plan_.AddCopy(to, TensorOf(first));
@@ -150,12 +156,17 @@ class Planner {
   // Gives each result its output's memory, or else a new temporary.
   std::vector<TensorRef> PlaceResults(mlir::Operation* op) {
     for (const mlir::Value result : op->getResults()) {
-      const auto destination = destinations_.find(result);
-      places_[result] = destination != destinations_.end()
+      const auto destination = destinations_.places.find(result);
+      places_[result] = destination != destinations_.places.end()
                             ? destination->second
                             : plan_.AddTemporary(ir::TypeOf(result), ir::PreferredOrder(result));
+      NoteWrite(TensorOf(result));
     }
     return TensorsOf(op->getResults());
+  }
+
+  void NoteWrite(const TensorRef& tensor) {
+    if (overwriting_.contains(tensor.address.buffer)) plan_.NoteEffect();
   }
 
   void AddFusion(ir::FusionOp fusion) {
@@ -188,7 +199,7 @@ class Planner {
   bool IsAlreadyThere(const TensorRef& to, const TensorRef& from) const {
     const int buffer = from.address.buffer;
     return (to.address.buffer == buffer ||
-            in_place_of_.lookup_or(to.address.buffer, -1) == buffer) &&
+            overwriting_.lookup_or(to.address.buffer, -1) == buffer) &&
            to.address.byte_offset == from.address.byte_offset &&
            ir::SameStrides(to.sizes, to.strides, from.strides);
   }
@@ -199,8 +210,8 @@ class Planner {
     switch (op.getKind()) {
       case OpKind::kView:
       case OpKind::kReshape:
-        places_[result] =
-            destinations_.contains(result) ? destinations_.at(result) : Alias(op, signature);
+        places_[result] = destinations_.places.contains(result) ? destinations_.places.at(result)
+                                                                : Alias(op, signature);
         break;
       case OpKind::kTransfer:
         if (&op.getDef() == &ir::kTransfer) {
@@ -217,6 +228,7 @@ class Planner {
         break;
       }
       case OpKind::kCollective:
+        plan_.NoteEffect();
         collectives_.Start(signature, TensorOf(op.getOperand(0)), PlaceResults(op).front(),
                            op.getNumOperands() > 1
                                ? std::optional(std::get<int>(places_.at(op.getOperand(1))))
@@ -266,35 +278,50 @@ class Planner {
                                PlaceResults(call)));
   }
 
-  // Outputs that overwrite go last, and what they would destroy is set aside first.
-  void CopyRemainingOutputs() {
-    const mlir::ValueRange values = graph_.front().getTerminator()->getOperands();
-    std::vector<std::pair<TensorRef, TensorRef>> overwrites;
-    for (const auto [index, value] : llvm::enumerate(values)) {
-      const TensorRef source = TensorOf(value);
-      if (IsAlreadyThere(outputs_[index], source)) continue;
-      if (!ir::OutputOverwrite(graph_, index)) {
-        plan_.AddCopy(outputs_[index], source);
-      } else if (overwritten_.contains(MemoryOf(value))) {
-        overwrites.emplace_back(outputs_[index],
-                                plan_.AddCopy(source, ir::OutputLayout(graph_, index).order));
+  // Copies what has not been computed in its output. Stores that replace something go last, and
+  // what they would destroy is set aside first if it is still needed.
+  void AddStores(mlir::Operation* op) {
+    std::vector<size_t> replacing;
+    llvm::SmallSetVector<mlir::Value, 4> doomed;
+    for (; next_store_ < stores_.size() && stores_[next_store_].op == op; ++next_store_) {
+      const TensorRef source = TensorOf(stores_[next_store_].value);
+      if (IsAlreadyThere(targets_[next_store_], source)) continue;
+      if (stores_[next_store_].replaces) {
+        replacing.push_back(next_store_);
+        doomed.insert_range(destinations_.replaced[next_store_]);
       } else {
-        overwrites.emplace_back(outputs_[index], source);
+        plan_.AddCopy(targets_[next_store_], source);
       }
     }
-    for (const auto& [to, from] : overwrites) plan_.AddCopy(to, from);
+    llvm::SmallSetVector<mlir::Value, 4> needed;
+    for (const size_t store : replacing) {
+      if (doomed.contains(MemoryOf(stores_[store].value))) needed.insert(stores_[store].value);
+    }
+    for (const mlir::Value memory : doomed)
+      needed.insert_range(lifetimes_.AliasesUsedAfter(memory, op));
+    for (const mlir::Value value : needed) {
+      // An alias that is yet to be made will be one of a copy.
+      if (places_.contains(value))
+        places_[value] = plan_.AddCopy(TensorOf(value), ir::PreferredOrder(value));
+    }
+    for (const size_t store : replacing) {
+      NoteWrite(targets_[store]);
+      plan_.AddCopy(targets_[store], TensorOf(stores_[store].value));
+    }
   }
 
   mlir::func::FuncOp graph_;
   FallbackCompiler compile_fallback_;
+  std::vector<ir::Store> stores_;
+  std::vector<TensorRef> targets_;  // One for each store.
+  size_t next_store_ = 0;
   Lifetimes lifetimes_;
   PlanBuilder plan_;
   CollectiveScheduler collectives_{plan_};
-  std::vector<TensorRef> outputs_;
-  llvm::DenseMap<mlir::Value, TensorRef> destinations_;
+  Destinations destinations_;
   llvm::DenseMap<mlir::Value, Operand> places_;
-  llvm::DenseSet<mlir::Value> overwritten_;  // Arguments whose memory an output may write to.
-  llvm::DenseMap<int, int> in_place_of_;  // The buffer of an output, to that of the same argument.
+  // The buffers of outputs that existed before, each to that of an argument at its address, or -1.
+  llvm::DenseMap<int, int> overwriting_;
 };
 
 }  // namespace

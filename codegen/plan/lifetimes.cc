@@ -1,6 +1,7 @@
 #include "codegen/plan/lifetimes.h"
 
 #include "ir/dialect/conversions.h"
+#include "ir/ops/view_map.h"
 
 namespace lamina::codegen {
 namespace {
@@ -28,10 +29,28 @@ llvm::SmallVector<mlir::OpOperand*> OperandsShowing(mlir::Operation* op, mlir::V
   return operands;
 }
 
-// Whether `value` is the base of `update`, which reads no element of it but the one that it is
-// about to write, as `x[i] += y` does.
+// The value that reshapes and permutations have made this one from, element for element.
+mlir::Value BeforeRearranging(mlir::Value value) {
+  while (auto op = value.getDefiningOp<ir::ApplyOp>()) {
+    if (op.getKind() == OpKind::kView) {
+      const ir::OpSignature signature(op);
+      const ir::ViewMap map = ir::ViewMap::FromAttrs(signature);
+      if (!map.Inverse(signature->type(0).shape) && !map.IsSplit(signature->type(0).shape)) break;
+    } else if (op.getKind() != OpKind::kReshape) {
+      break;
+    }
+    value = op.getOperand(0);
+  }
+  return value;
+}
+
+// Whether all of `value` is the base of `update`, which reads no element of it but the one that it
+// is about to write, as `x[i] += y` does.
 bool IsSafeBase(mlir::Operation* update, mlir::Value value) {
-  if (UpdatedValue(update) != value || OperandsShowing(update, value).size() != 1) return false;
+  if (BeforeRearranging(UpdatedValue(update)) != value ||
+      OperandsShowing(update, value).size() != 1) {
+    return false;
+  }
   const mlir::BlockArgument base = UpdatedArgument(update);
   auto root = base.getOwner()->back().getOperand(0).getDefiningOp<ir::ApplyOp>();
   llvm::DenseSet<mlir::Operation*> seen;
@@ -56,12 +75,13 @@ bool ReadsInStep(mlir::Operation* op, mlir::Value value) {
   return IsUsedPointwise(fusion.getBody()->getArgument(operands.front()->getOperandNumber()), seen);
 }
 
-bool HasCheck(mlir::Operation* op) {
-  // A host op may throw.
-  if (mlir::isa<ir::HostCallOp>(op)) return true;
+// A check on a GPU does not stop the run: its failure is noticed at the next synchronization.
+bool MayStop(mlir::Operation* op) {
+  if (mlir::isa<ir::HostCallOp, ir::SafepointOp>(op)) return true;
   auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
   return fusion && llvm::any_of(fusion.getOps<ir::ApplyOp>(), [](ir::ApplyOp inner) {
-           return inner.getKind() == OpKind::kCheck;
+           return inner.getKind() == OpKind::kCheck &&
+                  ir::TypeOf(inner.getOperand(0)).device.value_or(Device{}).is_cpu();
          });
 }
 
@@ -103,43 +123,74 @@ mlir::Value UpdatedValue(mlir::Operation* op) {
   return base ? op->getOperand(base.getArgNumber()) : nullptr;
 }
 
-Lifetimes::Lifetimes(mlir::func::FuncOp graph) : block_(graph.front()) { Visit(block_); }
+bool MayWriteInPlace(mlir::Operation* writer, mlir::Value memory) {
+  return UpdatedValue(writer) ? IsSafeBase(writer, memory) : ReadsInStep(writer, memory);
+}
+
+Lifetimes::Lifetimes(mlir::func::FuncOp graph, std::span<const ir::Store> stores) {
+  Visit(graph.front());
+  for (const ir::Store& store : stores) {
+    NoteRead(store.value, positions_.at(store.op));
+    stored_.insert(MemoryOf(store.value));
+  }
+}
+
+void Lifetimes::NoteRead(mlir::Value value, int position) {
+  Reads& reads = reads_[MemoryOf(value)];
+  reads.last = std::max(reads.last, position);
+  const auto [use, is_first] = last_uses_.try_emplace(value, position);
+  use->second = std::max(use->second, position);
+  if (is_first) reads.aliases.push_back(value);
+}
 
 void Lifetimes::Visit(mlir::Block& block) {
   const auto note_reads = [&](mlir::ValueRange values) {
-    for (const mlir::Value value : values)
-      last_reads_[MemoryOf(value)] = static_cast<int>(positions_.size());
+    for (const mlir::Value value : values) NoteRead(value, static_cast<int>(positions_.size()));
   };
   for (mlir::Operation& op : block) {
     const int position = static_cast<int>(positions_.size()) + 1;
     positions_[&op] = position;
-    note_reads(op.getOperands());
-    if (HasCheck(&op)) last_check_ = position;
+    // These two read only what they have yet to store.
+    if (!mlir::isa<ir::SafepointOp, mlir::func::ReturnOp>(op)) note_reads(op.getOperands());
+    if (MayStop(&op)) stops_.push_back(position);
     if (mlir::Block* body = ir::ControlledBlock(&op)) Visit(*body);
     if (mlir::isa<ir::WhileOp>(op)) {
       note_reads(op.getOperands().drop_front(op.getNumResults()));  // In every iteration.
-      last_check_ = static_cast<int>(positions_.size());            // It can be interrupted.
+      stops_.push_back(static_cast<int>(positions_.size()));        // It can be interrupted.
     }
   }
 }
 
-bool Lifetimes::MayReuseBase(mlir::Operation* update) const {
-  const mlir::Value base = UpdatedValue(update);
-  return (base.getDefiningOp() != nullptr || IsCarried(base)) && IsSafeBase(update, base) &&
-         last_reads_.lookup(base) == positions_.lookup(update);
+int Lifetimes::LastRead(mlir::Value memory) const {
+  const auto reads = reads_.find(memory);
+  return reads == reads_.end() ? 0 : reads->second.last;
 }
 
-bool Lifetimes::MayOverwrite(const ir::Overwrite& overwrite, mlir::Operation* writer,
-                             mlir::Value written) const {
-  const int position = positions_.lookup(writer);
-  return position > last_check_ && llvm::all_of(overwrite.overlapping, [&](int64_t index) {
-           const mlir::Value argument = block_.getArgument(index);
-           const int last_read = last_reads_.lookup(argument);
-           if (last_read != position) return last_read < position;
-           if (index != overwrite.same || !written) return false;
-           return UpdatedValue(writer) ? IsSafeBase(writer, argument)
-                                       : ReadsInStep(writer, argument);
-         });
+bool Lifetimes::MayReuseBase(mlir::Operation* update) const {
+  const mlir::Value base = BeforeRearranging(UpdatedValue(update));
+  return (base.getDefiningOp() != nullptr || IsCarried(base)) && !stored_.contains(base) &&
+         LastRead(base) == positions_.at(update) && IsSafeBase(update, base);
+}
+
+bool Lifetimes::MayStopBetween(mlir::Operation* writer, mlir::Operation* op) const {
+  const auto stop = llvm::lower_bound(stops_, positions_.at(writer));
+  return stop != stops_.end() && *stop < positions_.at(op);
+}
+
+bool Lifetimes::IsReadFrom(mlir::Value memory, mlir::Operation* op) const {
+  return LastRead(memory) >= positions_.at(op);
+}
+
+bool Lifetimes::IsReadAfter(mlir::Value memory, mlir::Operation* op) const {
+  return LastRead(memory) > positions_.at(op);
+}
+
+llvm::SmallVector<mlir::Value> Lifetimes::AliasesUsedAfter(mlir::Value memory,
+                                                           mlir::Operation* op) const {
+  if (!IsReadAfter(memory, op)) return {};
+  return llvm::to_vector(llvm::make_filter_range(reads_.at(memory).aliases, [&](mlir::Value alias) {
+    return last_uses_.at(alias) > positions_.at(op);
+  }));
 }
 
 }  // namespace lamina::codegen

@@ -1,6 +1,8 @@
 // When the memory of each value is last read, and so when it may be written over.
 #pragma once
 
+#include <span>
+
 #include "ir/dialect/dialect.h"
 #include "ir/dialect/memory_attrs.h"
 
@@ -16,26 +18,40 @@ mlir::BlockArgument UpdatedArgument(mlir::Operation* op);
 // The same, as the value outside the fusion.
 mlir::Value UpdatedValue(mlir::Operation* op);
 
+// Whether `writer` can read `memory` while it writes its results there, element for element.
+bool MayWriteInPlace(mlir::Operation* writer, mlir::Value memory);
+
 class Lifetimes {
  public:
-  explicit Lifetimes(mlir::func::FuncOp graph);
+  Lifetimes(mlir::func::FuncOp graph, std::span<const ir::Store> stores);
 
   // Whether an update may write into its base, because nothing else will look at it.
   bool MayReuseBase(mlir::Operation* update) const;
 
-  // Whether `writer` may be the first to write to the memory that an output overwrites. No later
-  // step may read the old content, and none may fail: a failed run leaves its inputs unchanged.
-  // `written` is what the writer stores there, if that is the output itself.
-  bool MayOverwrite(const ir::Overwrite& overwrite, mlir::Operation* writer,
-                    mlir::Value written) const;
+  // Whether the run may stop at `writer`, or between it and the later `op`.
+  bool MayStopBetween(mlir::Operation* writer, mlir::Operation* op) const;
+
+  // Each takes a value that is no alias, and counts the reads of all its aliases.
+  bool IsReadFrom(mlir::Value memory, mlir::Operation* op) const;
+  bool IsReadAfter(mlir::Value memory, mlir::Operation* op) const;
+  // It and its aliases, as far as an op after this one uses them.
+  llvm::SmallVector<mlir::Value> AliasesUsedAfter(mlir::Value memory, mlir::Operation* op) const;
 
  private:
-  void Visit(mlir::Block& block);
+  struct Reads {
+    int last = 0;
+    llvm::SmallVector<mlir::Value, 1> aliases;
+  };
 
-  mlir::Block& block_;
+  void Visit(mlir::Block& block);
+  void NoteRead(mlir::Value value, int position);
+  int LastRead(mlir::Value memory) const;
+
   llvm::DenseMap<mlir::Operation*, int> positions_;
-  llvm::DenseMap<mlir::Value, int> last_reads_;  // By `MemoryOf`.
-  int last_check_ = 0;
+  llvm::DenseMap<mlir::Value, Reads> reads_;  // By `MemoryOf`.
+  llvm::DenseMap<mlir::Value, int> last_uses_;
+  llvm::DenseSet<mlir::Value> stored_;  // By `MemoryOf`. An output may keep these for the caller.
+  std::vector<int> stops_;              // The positions at which the run may stop, ascending.
 };
 
 }  // namespace lamina::codegen

@@ -72,7 +72,7 @@ TensorRef PlanBuilder::AddCopy(const TensorRef& from, const Dims& order) {
 
 int PlanBuilder::AddJumpUnless(const TensorRef& condition) {
   AddStep(Device{}, "skip_unless", runtime::JumpStep{condition.address});
-  return static_cast<int>(plan_.steps.size()) - 1;
+  return StepCount() - 1;
 }
 
 void PlanBuilder::AddJumpBack(int target) {
@@ -80,7 +80,7 @@ void PlanBuilder::AddJumpBack(int target) {
 }
 
 void PlanBuilder::Land(int jump) {
-  std::get<runtime::JumpStep>(plan_.steps[jump].work).target = static_cast<int>(plan_.steps.size());
+  std::get<runtime::JumpStep>(plan_.steps[jump].work).target = StepCount();
 }
 
 CompiledGraph PlanBuilder::Finish() && {
@@ -102,6 +102,7 @@ CompiledGraph PlanBuilder::Finish() && {
       if (distinct.insert(images[i].get()).second) graph.kernels.push_back(std::move(batch[i]));
     }
   }
+  plan_.first_effect = first_effect_.value_or(StepCount());
   graph.plan = std::make_shared<runtime::Plan>(std::move(plan_));
   return graph;
 }

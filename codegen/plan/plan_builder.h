@@ -32,16 +32,22 @@ class PlanBuilder {
   void AddJumpBack(int target);
   void Land(int jump);
 
+  // Each marks the next step; see `runtime::Plan`.
+  void AddSafepoint() { plan_.safepoints.push_back(StepCount()); }
+  void NoteEffect() { first_effect_ = first_effect_.value_or(StepCount()); }
+
   // Compiles the kernels.
   CompiledGraph Finish() &&;
 
  private:
+  int StepCount() const { return static_cast<int>(plan_.steps.size()); }
   runtime::TensorRef AddBuffer(const ir::TensorType& type, Shape strides, Size bytes);
   ir::TensorType TypeOf(const runtime::TensorRef& tensor) const;
 
   bool small_tensors_;
   std::string location_;
   runtime::Plan plan_;
+  std::optional<int> first_effect_;
   std::vector<Kernel> kernels_;
   std::vector<size_t> kernel_steps_;
 };

@@ -2,7 +2,8 @@
 //
 // Most checks look at a call's inputs, such as labels or token ids, or at something close to them.
 // Those can be run on the spot, without the rest of the graph. A bad value then raises at the
-// user's line, before any later Python has run, and a `try` around the op catches it.
+// user's line, before any later Python has run, and a `try` around the op catches it. The
+// graph then leaves the check out.
 #pragma once
 
 #include "frontend/capture/recording.h"

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "frontend/capture/safepoints.h"
 #include "frontend/capture/window.h"
 #include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
@@ -246,22 +247,41 @@ void Recording::EndLoop(const Mark& start, const Tensors& state, const Tensors& 
   AddLoopMark(kLoopEnd, std::move(values), state, line);
 }
 
+bool Recording::AddStores(std::span<const Content> contents, int64_t output,
+                          std::span<Trace::Safepoint> safepoints) const {
+  bool has_added = false;
+  for (size_t i = 0; i < contents.size(); ++i) {
+    const Content& content = contents[i];
+    const auto next =
+        std::ranges::lower_bound(safepoints, content.op_count, {}, &Trace::Safepoint::op);
+    if (next == safepoints.end()) break;
+    const bool is_replaced = i + 1 < contents.size() && contents[i + 1].op_count <= next->op;
+    // A content that is an input is what the storage held anyway.
+    if (is_replaced || trace_.origins[content.value].kind == Trace::Origin::Kind::kInput) continue;
+    next->stores.push_back({output, content.value, content.whole.order()});
+    has_added = true;
+  }
+  return has_added;
+}
+
 Recording::Outcome Recording::OutcomeAfter(size_t op_count) const {
-  Outcome outcome;
+  Outcome outcome{.safepoints = FindSafepoints(trace_, op_count)};
   for (const Slot& slot : slots_) {
     std::shared_ptr<Storage> storage = slot.storage.lock();
     const auto later = std::ranges::upper_bound(slot.contents, op_count, {}, &Content::op_count);
     if (!storage || later == slot.contents.begin()) continue;
+    const bool is_stored_early =
+        AddStores({slot.contents.begin(), later}, std::ssize(outcome.outputs), outcome.safepoints);
     const Content& content = *std::prev(later);
     Trace::Output output{content.value, content.whole.Layout()};
     if (slot.is_outside) {
       ir::Overwrite& overwrite = output.overwrite.emplace();
       for (const Entry& entry : slot.entries) {
         overwrite.overlapping.push_back(entry.input);
-        if (entry.geometry.SameElements(content.whole)) overwrite.same = entry.input;
+        if (entry.geometry.SameElements(slot.contents.front().whole)) overwrite.same = entry.input;
       }
     } else {
-      output.layout.any_order = OnlyAutogradHolds(storage, content.whole);
+      output.layout.any_order = !is_stored_early && OnlyAutogradHolds(storage, content.whole);
     }
     outcome.outputs.push_back(std::move(output));
     outcome.storages.push_back(std::move(storage));

@@ -5,6 +5,7 @@
 // Reading a tensor takes a view of that value, and writing to one gives the storage a new value.
 #pragma once
 
+#include <span>
 #include <unordered_map>
 
 #include "frontend/graph/trace.h"
@@ -32,6 +33,7 @@ class Recording {
   struct Outcome {
     std::vector<Trace::Output> outputs;
     std::vector<std::shared_ptr<Storage>> storages;  // One for each output.
+    std::vector<Trace::Safepoint> safepoints;
   };
 
   // How much has been recorded.
@@ -106,6 +108,9 @@ class Recording {
     std::vector<Entry> entries;
   };
 
+  // Has each safepoint store the content that is then current, if new. Returns whether any does.
+  bool AddStores(std::span<const Content> contents, int64_t output,
+                 std::span<Trace::Safepoint> safepoints) const;
   Slot& SlotOf(const std::shared_ptr<Storage>& storage);
   void ForgetContentsSince(const Mark& mark);
   void AddLoopMark(const ir::OpDef& mark, ValueIds operands, const Tensors& state,

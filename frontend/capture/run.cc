@@ -2,93 +2,95 @@
 
 #include "frontend/profiling.h"
 #include "frontend/replay/recorder.h"
-#include "runtime/backend.h"
 #include "runtime/base/counters.h"
 
 namespace lamina::frontend {
 namespace {
 
-// Runs a trace of `recording`, with its outputs in `storages`.
-void Execute(const Recording& recording, Trace& trace,
-             std::span<const std::shared_ptr<Storage>> storages, Capture& capture,
-             std::optional<int64_t> part) {
-  const runtime::Profiled profiled = ProfileStage("[run graph]");
-  const Program program = FindOrCompile(trace, capture.dynamism);
-  if (program.was_compiled) Count(Counter::kGraphsCompiled);
-  if (part) capture.NoteRun(trace, program, *part);
+// The memory that a run writes to. A new storage gets its part only once that holds a value.
+class Outputs {
+ public:
+  Outputs(const Trace& trace, std::span<const std::shared_ptr<Storage>> storages)
+      : trace_(trace), storages_(storages), fresh_(storages.size()) {}
 
-  // New memory is handed over only once it holds a value.
-  std::vector<std::unique_ptr<Storage>> fresh(storages.size());
-  RunArguments arguments;
-  for (const Argument& argument : recording.arguments()) arguments.Add(argument);
-  if (Recorder* recorder = Recorder::Current())
-    recorder->NoteGraph(program.executable, trace, arguments, storages);
-  for (size_t i = 0; i < storages.size(); ++i) {
-    Storage* target = storages[i].get();
-    if (!trace.outputs[i].overwrite) {
-      fresh[i] = std::make_unique<Storage>(target->dtype(), target->count(), target->device());
-      target = fresh[i].get();
-      target->Allocate();
+  void* Allocate(size_t output) {
+    const Storage& storage = *storages_[output];
+    if (trace_.outputs[output].overwrite) return storage.data();
+    fresh_[output] = std::make_unique<Storage>(storage.dtype(), storage.count(), storage.device());
+    fresh_[output]->Allocate();
+    return fresh_[output]->data();
+  }
+
+  // Hands over what the first `count` safepoints have stored. Gives the position of the last.
+  size_t HandOverAt(size_t count) {
+    for (; handed_over_ < count; ++handed_over_) {
+      for (const Trace::Safepoint::Store& store : trace_.safepoints[handed_over_].stores)
+        HandOver(store.output);
     }
-    arguments.addresses.push_back(target->data());
+    return count == 0 ? 0 : trace_.safepoints[count - 1].op;
   }
-  Count(Counter::kGraphsRun);
-  {
-    const Unlocked unlocked;
-    program.executable->Run(arguments.addresses, arguments.numbers);
-  }
-  for (size_t i = 0; i < storages.size(); ++i) {
-    if (fresh[i]) storages[i]->TakeMemory(*fresh[i]);
-    if (!trace.outputs[i].layout.any_order) continue;
-    Storage::Saves& saves = *storages[i]->saves;
-    saves.actual_strides = ir::DenseStrides(saves.geometry.sizes, program.graph->output_orders[i]);
-  }
-}
 
-// A GPU reports a failed check only to someone who waits for it.
-void AwaitChecks(const Trace& trace) {
-  std::vector<Device> gpus;
-  for (const ir::TensorType& type : trace.types) {
-    const Device device = type.device.value_or(Device{});
-    if (device.is_cuda() && std::ranges::find(gpus, device) == gpus.end()) gpus.push_back(device);
+  void HandOverAll(const Graph& graph) {
+    for (size_t i = 0; i < storages_.size(); ++i) {
+      HandOver(i);
+      if (!trace_.outputs[i].layout.any_order) continue;
+      Storage::Saves& saves = *storages_[i]->saves;
+      saves.actual_strides = ir::DenseStrides(saves.geometry.sizes, graph.output_orders[i]);
+    }
   }
-  const Unlocked unlocked;
-  for (const Device gpu : gpus) runtime::GetBackend(gpu).CurrentStream().Synchronize();
-}
+
+ private:
+  void HandOver(size_t output) {
+    if (const std::unique_ptr<Storage> memory = std::move(fresh_[output]))
+      storages_[output]->TakeMemory(*memory);
+  }
+
+  const Trace& trace_;
+  std::span<const std::shared_ptr<Storage>> storages_;
+  std::vector<std::unique_ptr<Storage>> fresh_;
+  size_t handed_over_ = 0;  // Safepoints.
+};
 
 }  // namespace
 
-void RunRecording(Recording& recording, size_t op_count, Recording::Outcome outcome,
-                  Capture& capture, std::optional<int64_t> part) {
+std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
+                                    Recording::Outcome outcome, Capture& capture,
+                                    const Pause& pause, std::optional<int64_t> part) {
   const bool is_whole = op_count == recording.trace().ops.size();
   std::optional<Trace> prefix;
   Trace& trace = is_whole ? recording.trace() : prefix.emplace(recording.trace());
   trace.ops.resize(op_count);
   trace.outputs = std::move(outcome.outputs);
-  Execute(recording, trace, outcome.storages, capture, part);
-}
+  trace.safepoints = std::move(outcome.safepoints);
 
-// With no outputs, a prefix of the trace computes nothing but its checks.
-std::optional<Failure> FindFirstFailure(Recording& recording, std::span<const Suspect> suspects,
-                                        Capture& capture) {
-  if (const std::optional<size_t> effect = FirstEffect(recording.trace()))
-    suspects = {suspects.begin(), std::ranges::upper_bound(suspects, *effect, {}, &Suspect::first)};
-  std::optional<Failure> first;
-  while (!suspects.empty()) {
-    const size_t middle = suspects.size() / 2;
-    try {
-      Trace prefix = recording.trace();
-      prefix.ops.resize(suspects[middle].last + 1);
-      prefix.outputs.clear();
-      Execute(recording, prefix, {}, capture, std::nullopt);
-      AwaitChecks(prefix);
-      suspects = suspects.subspan(middle + 1);
-    } catch (const Error& error) {
-      first = {suspects[middle].first, error};
-      suspects = suspects.first(middle);
-    }
+  const runtime::Profiled profiled = ProfileStage("[run graph]");
+  const Program program = FindOrCompile(trace, capture.dynamism);
+  if (program.was_compiled) Count(Counter::kGraphsCompiled);
+  if (part) capture.NoteRun(trace, program, *part);
+
+  RunArguments arguments;
+  for (const Argument& argument : recording.arguments()) arguments.Add(argument);
+  if (Recorder* recorder = Recorder::Current())
+    recorder->NoteGraph(program.executable, trace, arguments, outcome.storages);
+  Outputs outputs(trace, outcome.storages);
+  for (size_t i = 0; i < outcome.storages.size(); ++i)
+    arguments.addresses.push_back(outputs.Allocate(i));
+
+  Count(Counter::kGraphsRun);
+  std::optional<Unlocked> unlocked(std::in_place);
+  const std::optional<runtime::Stop> stop =
+      program.executable->TryRun(arguments.addresses, arguments.numbers, [&](int safepoints) {
+        unlocked.reset();
+        pause(outputs.HandOverAt(safepoints));
+        unlocked.emplace();
+      });
+  unlocked.reset();
+  if (stop) {
+    DeclineReplay("an op has raised");
+    return Failure{outputs.HandOverAt(stop->safepoints), stop->error};
   }
-  return first;
+  outputs.HandOverAll(*program.graph);
+  return std::nullopt;
 }
 
 std::optional<size_t> FirstEffect(const Trace& trace) {

@@ -3,11 +3,13 @@
 #include <ranges>
 
 #include "frontend/capture/early_check.h"
+#include "frontend/capture/range_proof.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/profiling.h"
 #include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
+#include "runtime/interrupt.h"
 
 namespace lamina::frontend {
 namespace {
@@ -78,8 +80,11 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
   for (const Tensor& operand : operands) inputs.push_back(recording_.Read(*operand, line));
   Trace::Op recorded{&op, attrs, inputs, {}, line, false, guard};
   const bool must_wait = only_records_ || is_trying_ || guard != kAlways;
-  const bool can_fail =
-      risk && (must_wait || !CheckEarly(recording_, recorded, result_types, *risk));
+  // A program's sizes and numbers may differ from those that it is traced with.
+  recorded.checks_hold =
+      risk && ((!must_wait && CheckEarly(recording_, recorded, result_types, *risk)) ||
+               (!only_records_ && RangesProveChecks(recording_, recorded, *risk)));
+  const bool can_fail = risk && !recorded.checks_hold;
   recorded.can_fail = can_fail;
   if (can_fail) NoteRisk(operands);
 
@@ -227,29 +232,29 @@ void Tape::Flush() {
   const bool is_idle =
       outcome.outputs.empty() && suspects.empty() && !FirstEffect(recording.trace());
   if (flushes_++ > 0 && is_idle) return;
+  std::optional<Failure> failure;
+  bool has_run = false;
   try {
-    RunRecording(recording, ops.size(), std::move(outcome), *capture_,
-                 is_backward_ ? -flushes_ : flushes_);
-    choices.Resolve();
-  } catch (const Error& thrown) {
-    const std::optional<Failure> failure = FindFirstFailure(recording, suspects, *capture_);
-    const size_t op_count = failure ? failure->op : 0;
-    for (const Undo& undo : undo_log | std::views::reverse) {
-      if (undo.op_count > op_count) undo.action();
-    }
-    if (failure) RunRecording(recording, op_count, recording.OutcomeAfter(op_count), *capture_);
-    choices.Resolve();
-    const Error& error = failure ? failure->error : thrown;
+    const auto pause = [](size_t /*op*/) { runtime::CheckInterrupt(); };
+    failure = RunRecording(recording, ops.size(), std::move(outcome), *capture_, pause,
+                           is_backward_ ? -flushes_ : flushes_);
+    has_run = true;
+  } catch (...) {
+    failure = {0, std::current_exception()};
+  }
+  for (const Undo& undo : undo_log | std::views::reverse) {
+    if (failure && undo.op_count > failure->op) undo.action();
+  }
+  choices.Resolve();
+  if (!failure) return;
+  try {
+    std::rethrow_exception(failure->error);
+  } catch (const Error& error) {
     for (const Raise& raise : raises) {
-      if (raise.op >= op_count && std::string_view(error.what()).starts_with(raise.message))
+      if (raise.op >= failure->op && std::string_view(error.what()).starts_with(raise.message))
         raise.action();
     }
-    throw DeferredError(error, failure ? ops[op_count].line : nullptr);
-  } catch (...) {
-    if (GetHost().IsInterrupt(std::current_exception())) {
-      for (const Undo& undo : undo_log | std::views::reverse) undo.action();
-    }
-    throw;
+    throw DeferredError(error, has_run ? ops[failure->op].line : nullptr);
   }
 }
 

@@ -109,7 +109,7 @@ Fingerprint TakeFingerprint(Trace& trace) {
     key.Add(op.def);
     key.Add(op.attrs, /*with_sizes=*/false);
     key.Add(op.operands);
-    key.Add(op.guard);
+    key.Add((2 * int64_t{op.guard}) + (op.checks_hold ? 1 : 0));
     // An error names its line, so the same ops from another line are another graph.
     if (op.can_fail || op.def->has_effect) key.Add(op.line);
   }
@@ -118,6 +118,13 @@ Fingerprint TakeFingerprint(Trace& trace) {
     AddLayout(key, output.layout);
     key.Add(output.overwrite ? output.overwrite->same.value_or(-1) : -2);
     if (output.overwrite) key.Add(output.overwrite->overlapping);
+  }
+  for (const Trace::Safepoint& safepoint : trace.safepoints) {
+    key.Add(Dims{static_cast<int64_t>(safepoint.op), std::ssize(safepoint.stores)});
+    for (const auto& [output, value, order] : safepoint.stores) {
+      key.Add(Dims{output, value});
+      key.Add(order);
+    }
   }
   Fingerprint fingerprint;
   trace.ForEachSize([&](const Size& size) {

@@ -43,11 +43,24 @@ struct Trace {
     bool can_fail = false;
     // A 0-d bool. If it is false, the op does not run, and its results hold anything.
     ValueId guard = kAlways;
+    bool checks_hold = false;  // They have been run or proved, so the graph leaves them out.
   };
   struct Output {
     ValueId value = 0;
     ir::BoundaryLayout layout;
     std::optional<ir::Overwrite> overwrite;  // Counts among all inputs, numbers included.
+  };
+
+  // The start of an op at which a run may stop, with the outputs that have changed since the last
+  // such op. None is inside a loop.
+  struct Safepoint {
+    struct Store {
+      int64_t output = 0;
+      ValueId value = 0;
+      Dims order;  // It is dense.
+    };
+    size_t op = 0;
+    std::vector<Store> stores;
   };
 
   // Where a value is defined: a position in one of the lists below.
@@ -62,6 +75,8 @@ struct Trace {
   std::vector<Literal> literals;
   std::vector<Op> ops;
   std::vector<Output> outputs;
+  // Without any, a run writes to existing memory only after its last check.
+  std::vector<Safepoint> safepoints;
 
   ValueId AddInput(ir::TensorType type, ir::BoundaryLayout layout = {});
   ValueId AddLiteral(Number number);

@@ -21,6 +21,10 @@ std::vector<size_t> LastReads(const Trace& trace) {
     for (const ValueId operand : op.operands) last_reads[operand] = position;
     if (op.guard != kAlways) last_reads[op.guard] = position;
   }
+  for (const Trace::Safepoint& safepoint : trace.safepoints) {
+    for (const Trace::Safepoint::Store& store : safepoint.stores)
+      last_reads[store.value] = std::max(last_reads[store.value], safepoint.op);
+  }
   for (const Trace::Output& output : trace.outputs) last_reads[output.value] = trace.ops.size();
   return last_reads;
 }
@@ -106,6 +110,7 @@ class Translator {
   void EmitUntilLoopEnd(Scope& scope) {
     while (next_ < trace_.ops.size() && trace_.ops[next_].def != &kLoopEnd) {
       const Trace::Op& op = trace_.ops[next_];
+      if (IsAtSafepoint()) EmitSafepoint(scope);
       if (op.def == &kLoopStart) {
         EmitWhile(scope);
       } else if (op.guard != kAlways) {
@@ -114,6 +119,25 @@ class Translator {
         EmitNext(scope);
       }
     }
+  }
+
+  bool IsAtSafepoint() const {
+    return next_safepoint_ < trace_.safepoints.size() &&
+           trace_.safepoints[next_safepoint_].op == next_;
+  }
+
+  void EmitSafepoint(Scope& scope) {
+    ValueList values;
+    Dims outputs;
+    llvm::SmallVector<mlir::Attribute> orders;
+    for (const auto& [output, value, order] : trace_.safepoints[next_safepoint_++].stores) {
+      values.push_back(Find(scope, value));
+      outputs.push_back(output);
+      orders.push_back(ir::ExportInts(context_, order));
+    }
+    builder_.create<ir::SafepointOp>(LocationOf(trace_.ops[next_]), values,
+                                     ir::ExportInts(context_, outputs),
+                                     builder_.getArrayAttr(orders));
   }
 
   // `fill` emits the body, and gives the values to yield and the ids that the results have.
@@ -133,13 +157,14 @@ class Translator {
     Define(outer, results, op.getResults());
   }
 
-  // Takes all the ops in a row that have one guard.
+  // Takes all the ops in a row that have one guard, up to the next safepoint.
   void EmitIf(Scope& outer) {
     EmitControlFlow<ir::IfOp>(outer, [&](Scope& scope) {
       const ValueId guard = trace_.ops[next_].guard;
       Find(scope, guard);
       const size_t first = next_;
-      while (next_ < trace_.ops.size() && trace_.ops[next_].guard == guard) EmitNext(scope);
+      while (next_ < trace_.ops.size() && trace_.ops[next_].guard == guard && !IsAtSafepoint())
+        EmitNext(scope);
       ValueIds results;
       for (size_t position = first; position < next_; ++position) {
         for (const ValueId result : trace_.ops[position].results) {
@@ -165,7 +190,10 @@ class Translator {
 
   void EmitNext(Scope& scope) {
     const Trace::Op& op = trace_.ops[next_++];
-    Define(scope, op.results, Emit(op, Find(scope, op.operands))->getResults());
+    if (op.checks_hold && op.def->kind == ir::OpKind::kCheck) return;
+    mlir::Operation* emitted = Emit(op, Find(scope, op.operands));
+    if (op.checks_hold) emitted->setDiscardableAttr(ir::kChecksHoldAttr, builder_.getUnitAttr());
+    Define(scope, op.results, emitted->getResults());
   }
 
   mlir::Operation* Emit(const Trace::Op& op, mlir::ValueRange operands) {
@@ -221,6 +249,7 @@ class Translator {
   mlir::MLIRContext* context_;
   std::vector<size_t> last_reads_;
   size_t next_ = 0;  // The op to emit.
+  size_t next_safepoint_ = 0;
 };
 
 }  // namespace

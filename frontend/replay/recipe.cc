@@ -54,11 +54,14 @@ void RestoreGradients(const Recipe& recipe, const Outside& outside) {
   }
 }
 
-void ApplyEffects(const Recipe& recipe, Outside& outside) {
+void CountWrites(const Recipe& recipe, const Outside& outside) {
   for (const auto& [storage, version, write_count] : recipe.writes) {
     outside.storages[storage]->version += version;
     outside.storages[storage]->write_count += write_count;
   }
+}
+
+void ApplyEffects(const Recipe& recipe, Outside& outside) {
   Tensors& tensors = outside.tensors;
   for (const Recipe::NewTensor& form : recipe.new_tensors) {
     Tensor tensor = MakeTensor(outside.storages[form.storage], form.geometry);
@@ -143,6 +146,7 @@ std::optional<Tensors> Recipe::Replay(Outside outside, std::span<const Number> v
       outside.storages[first_new + i] = std::move(storage);
     }
     Count(Counter::kGraphsRun);
+    if (writes_early) CountWrites(*this, outside);
     Execute(*this, runs.back(), outside, values);
   } catch (const Error&) {
     // A GPU reports an error once, and it may be that of an earlier call.
@@ -151,6 +155,7 @@ std::optional<Tensors> Recipe::Replay(Outside outside, std::span<const Number> v
     RestoreGradients(*this, outside);
     return std::nullopt;
   }
+  if (!writes_early) CountWrites(*this, outside);
   ApplyEffects(*this, outside);
   Tensors tensors;
   tensors.reserve(results.size());

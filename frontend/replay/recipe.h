@@ -63,12 +63,13 @@ struct Recipe {
   bool LearnVariables(const Recipe& earlier);
 
   // Gives the call's results. If a check fails, nothing has happened that tracing the call could
-  // notice, and it is up to that to raise the error.
+  // notice, and it is up to that to raise the error. An interrupt in a loop leaves the tensors as
+  // they were before that loop.
   std::optional<Tensors> Replay(Outside outside, std::span<const Number> values) const;
 
   Precondition precondition;
   std::vector<Variable> variables;
-  std::vector<Run> runs;           // Checks that must pass before `dropped` goes, then the graph.
+  std::vector<Run> runs;           // The checks that the graph leaves out, and then the graph.
   std::vector<Gradient> dropped;   // Old gradients, whose memory is freed before the graph runs.
   std::vector<Gradient> assigned;  // After it has run.
   std::vector<NewStorage> new_storages;
@@ -77,6 +78,7 @@ struct Recipe {
   std::vector<NewTensor> new_tensors;
   std::vector<int> results;
   bool uses_gpu = false;
+  bool writes_early = false;  // The graph may have written to `Outside` when it stops.
 };
 
 }  // namespace lamina::frontend

@@ -67,8 +67,6 @@ void Recorder::Note(std::shared_ptr<const runtime::Executable> executable,
   Noted& run = runs_.emplace_back(std::move(executable));
   for (const void* address : arguments.addresses) run.inputs.push_back(inputs_.at(address));
   run.numbers = arguments.numbers;
-  run.freed =
-      std::ranges::count_if(storages_, [](const Known& known) { return known.storage.expired(); });
 }
 
 void Recorder::NoteCheck(std::shared_ptr<const runtime::Executable> executable,
@@ -92,6 +90,20 @@ void Recorder::NoteRisks(const Trace& trace) {
   }
 }
 
+// A failed replay is traced again to raise its error, so it must not have written anything.
+void Recorder::NoteEarlyWrites(const Trace& trace) {
+  const auto first = std::ranges::find_if(trace.safepoints, [&](const Trace::Safepoint& safepoint) {
+    return std::ranges::any_of(safepoint.stores, [&](const Trace::Safepoint::Store& store) {
+      return trace.outputs[store.output].overwrite.has_value();
+    });
+  });
+  recipe_.writes_early = first != trace.safepoints.end();
+  if (!recipe_.writes_early || recipe_.uses_gpu) return;
+  for (const Trace::Op& op : std::span(trace.ops).subspan(first->op)) {
+    if (op.can_fail) Decline("an op that can raise follows a write to a tensor", op.line);
+  }
+}
+
 void Recorder::NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overwritten) {
   if (!is_overwritten) {
     positions_[storage.get()] = static_cast<int>(storages_.size());
@@ -111,6 +123,7 @@ void Recorder::NoteGraph(std::shared_ptr<const runtime::Executable> executable, 
                          std::span<const std::shared_ptr<Storage>> outputs) {
   if (std::exchange(has_run_, true)) Decline("it runs more than one graph");
   NoteRisks(trace);
+  NoteEarlyWrites(trace);
   if (!reason_.empty()) return;
   Note(std::move(executable), arguments);
   for (size_t i = 0; i < outputs.size(); ++i)
@@ -134,8 +147,6 @@ void Recorder::FinishRuns() {
   inputs_.clear();
   std::vector<std::shared_ptr<Storage>>& constants = recipe_.constants;
   for (const Noted& noted : runs_) {
-    // The graph repeats every check. One runs ahead only if a failure there would come too late.
-    if (&noted != &runs_.back() && noted.freed == runs_.back().freed && !recipe_.uses_gpu) continue;
     Recipe::Run& run = recipe_.runs.emplace_back(noted.executable);
     run.numbers = noted.numbers;
     for (const auto& [constant, place] : noted.inputs) {
@@ -187,6 +198,9 @@ std::optional<Recipe> Recorder::Finish(const Tensors& results) {
   if (!recipe_.precondition.HasSameSettings()) Decline("it changes the grad mode or autocast");
   if (!reason_.empty()) return std::nullopt;
   FinishGradients();
+  // A replay that stops midway could not tell which gradients to assign.
+  if (recipe_.writes_early && !recipe_.assigned.empty())
+    Decline("it assigns gradients, and writes to a tensor before a loop or a wait for a GPU");
   for (const Tensor& result : results) recipe_.results.push_back(PositionOf(result));
   FinishRuns();
   if (!reason_.empty()) return std::nullopt;

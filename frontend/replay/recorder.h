@@ -48,7 +48,6 @@ class Recorder {
     std::shared_ptr<const runtime::Executable> executable;
     std::vector<Input> inputs;
     std::vector<uint64_t> numbers;
-    int64_t freed = 0;  // How many storages from outside were gone when it ran.
   };
   struct Known {
     std::weak_ptr<Storage> storage;
@@ -60,6 +59,7 @@ class Recorder {
   void Note(std::shared_ptr<const runtime::Executable> executable, const RunArguments& arguments);
   void NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overwritten);
   void NoteRisks(const Trace& trace);
+  void NoteEarlyWrites(const Trace& trace);
   void FinishRuns();
   void FinishGradients();
   int PositionOf(const std::shared_ptr<Storage>& storage) const;

@@ -38,6 +38,9 @@ inline mlir::Block* ControlledBlock(mlir::Operation* op) {
   return mlir::isa_and_present<IfOp, WhileOp>(op) ? &op->getRegion(0).front() : nullptr;
 }
 
+// On an op that is yet to be expanded: its checks are known to hold, and are left out.
+inline constexpr llvm::StringLiteral kChecksHoldAttr = "lamina.checks_hold";
+
 // "file:line", or empty if the location is unknown.
 std::string DescribeLocation(mlir::Location location);
 

@@ -19,6 +19,7 @@ Values IrBuilder::Wrap(mlir::ValueRange values) {
 }
 
 Values IrBuilder::Apply(const OpDef& op, const Values& operands, const Attrs& attrs) {
+  if (checks_hold_ && op.kind == OpKind::kCheck) return {};
   mlir::MLIRContext* context = builder_.getContext();
   Types types = Infer(Call(*this, op, operands, attrs));
   llvm::SmallVector<mlir::Value> inputs;
@@ -27,6 +28,8 @@ Values IrBuilder::Apply(const OpDef& op, const Values& operands, const Attrs& at
   for (const TensorType& type : types) outputs.push_back(ExportType(context, type));
   auto apply = builder_.create<ApplyOp>(location_, outputs, llvm::StringRef(op.name), inputs,
                                         ExportAttrs(context, op, attrs));
+  if (checks_hold_ && op.kind == OpKind::kComposite)
+    apply->setDiscardableAttr(kChecksHoldAttr, builder_.getUnitAttr());
   Values results;
   for (size_t i = 0; i < types.size(); ++i) {
     results.push_back(Adopt(apply.getResult(i), std::move(types[i])));

@@ -6,10 +6,14 @@
 
 namespace lamina::ir {
 
-// Inserts typed ops before an existing one, at its location.
+// Inserts typed ops before an existing one, at its location. If that op's checks are known to hold,
+// so are those of what is built.
 class IrBuilder : public Builder {
  public:
-  explicit IrBuilder(mlir::Operation* before) : builder_(before), location_(before->getLoc()) {}
+  explicit IrBuilder(mlir::Operation* before)
+      : builder_(before),
+        location_(before->getLoc()),
+        checks_hold_(before->hasAttr(kChecksHoldAttr)) {}
 
   Value Wrap(mlir::Value value);
   Values Wrap(mlir::ValueRange values);
@@ -29,6 +33,7 @@ class IrBuilder : public Builder {
 
   mlir::OpBuilder builder_;
   mlir::Location location_;
+  bool checks_hold_;
   std::vector<mlir::Value> values_;
 };
 

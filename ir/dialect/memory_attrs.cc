@@ -46,6 +46,32 @@ std::optional<Overwrite> OutputOverwrite(mlir::func::FuncOp graph, unsigned inde
   return Overwrite{ImportInts(overlapping), same ? std::optional(same.getInt()) : std::nullopt};
 }
 
+std::vector<Store> FindStores(mlir::func::FuncOp graph) {
+  std::vector<Store> stores;
+  llvm::DenseMap<unsigned, size_t> latest;  // By output.
+  const auto add = [&](mlir::Operation* op, unsigned output, mlir::Value value,
+                       BoundaryLayout layout) {
+    const auto [entry, is_first] = latest.try_emplace(output, stores.size());
+    if (!is_first) {
+      const Store& earlier = stores[entry->second];
+      if (earlier.value == value && earlier.layout.order == layout.order) return;
+      entry->second = stores.size();
+    }
+    stores.push_back({op, output, value, std::move(layout),
+                      !is_first || graph.getResultAttr(output, kOverwrites) != nullptr});
+  };
+  for (SafepointOp safepoint : graph.getOps<SafepointOp>()) {
+    for (const auto [value, output, order] : llvm::zip_equal(
+             safepoint.getValues(), ImportInts(safepoint.getOutputs()), safepoint.getOrders())) {
+      add(safepoint, output, value, {ImportInts(order)});
+    }
+  }
+  mlir::Operation* end = graph.front().getTerminator();
+  for (const auto [output, value] : llvm::enumerate(end->getOperands()))
+    add(end, output, value, OutputLayout(graph, output));
+  return stores;
+}
+
 mlir::DictionaryAttr ExportBoundary(mlir::MLIRContext* context, const BoundaryLayout& layout,
                                     const std::optional<Overwrite>& overwrite) {
   mlir::NamedAttrList attrs;

@@ -12,6 +12,19 @@ BoundaryLayout ArgumentLayout(mlir::func::FuncOp graph, unsigned index);
 BoundaryLayout OutputLayout(mlir::func::FuncOp graph, unsigned index);
 std::optional<Overwrite> OutputOverwrite(mlir::func::FuncOp graph, unsigned index);
 
+// A value that must be in the memory of an output by the time of `op`, which is a
+// `lamina.safepoint` or the graph's return.
+struct Store {
+  mlir::Operation* op = nullptr;
+  unsigned output = 0;
+  mlir::Value value;
+  BoundaryLayout layout;
+  // The memory holds something that the caller may yet see: its own data, or an earlier store.
+  bool replaces = false;
+};
+// In program order, and without those that would change nothing.
+std::vector<Store> FindStores(mlir::func::FuncOp graph);
+
 // The attributes of an argument or result that the functions above read.
 mlir::DictionaryAttr ExportBoundary(mlir::MLIRContext* context, const BoundaryLayout& layout,
                                     const std::optional<Overwrite>& overwrite = std::nullopt);

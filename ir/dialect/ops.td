@@ -106,6 +106,22 @@ def Lamina_WhileOp : Lamina_ControlOp<"while"> {
   }];
 }
 
+def Lamina_SafepointOp : Lamina_Op<"safepoint", [HasParent<"::mlir::func::FuncOp">]> {
+  let summary = "Brings outputs up to date before an op that may stop the run";
+  let description = [{
+    Stores each value in the memory of the graph's output at that position of `outputs`, densely in
+    that entry of `orders`. If the run stops before the next safepoint, its caller finds there what
+    this and the earlier safepoints have stored. So each lists only what has changed.
+
+        lamina.safepoint(%cache) into [2] in [[0, 1]] : tensor<64x8xf32>
+  }];
+  let arguments = (ins Variadic<AnyType>:$values, I64ArrayAttr:$outputs, ArrayAttr:$orders);
+  let assemblyFormat = [{
+    `(` $values `)` `into` $outputs `in` $orders attr-dict (`:` type($values)^)?
+  }];
+  let hasVerifier = 1;
+}
+
 def Lamina_YieldOp
     : Lamina_Op<"yield", [Pure, Terminator, ParentOneOf<["FusionOp", "IfOp", "WhileOp"]>]> {
   let summary = "Gives the results of a fusion, an `if` or an iteration";

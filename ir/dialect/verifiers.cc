@@ -118,6 +118,22 @@ mlir::LogicalResult WhileOp::verifyRegions() {
   });
 }
 
+mlir::LogicalResult SafepointOp::verify() {
+  return Verify(*this, [&] {
+    Require(getOutputs().size() == getNumOperands() && getOrders().size() == getNumOperands(),
+            ErrorKind::kValue, "needs an output and an order for each of its values");
+    const int64_t output_count = (*this)->getParentOfType<mlir::func::FuncOp>().getNumResults();
+    for (const auto [type, output, order] :
+         llvm::zip_equal(getOperandTypes(), ImportInts(getOutputs()), getOrders())) {
+      Require(output >= 0 && output < output_count, ErrorKind::kValue, "stores in output ", output,
+              " of a graph that has ", output_count);
+      Require(IsUnknown(type) || std::ranges::is_permutation(ImportInts(order),
+                                                             DimRange(0, ImportType(type).rank())),
+              ErrorKind::kValue, "must order each dimension of a value once");
+    }
+  });
+}
+
 mlir::LogicalResult ConstantOp::verify() {
   const mlir::Attribute value = getValue();
   const mlir::Type type = getType();

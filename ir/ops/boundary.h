@@ -20,7 +20,7 @@ struct BoundaryLayout {
 // An output that goes to memory which existed before the run.
 struct Overwrite {
   Dims overlapping;             // The inputs that may share that memory.
-  std::optional<int64_t> same;  // One of them whose elements are exactly the output's.
+  std::optional<int64_t> same;  // One of them that starts at the output's address.
 };
 
 }  // namespace lamina::ir

@@ -92,8 +92,9 @@ Values ExtremeWithIndex(const OpDef& extreme, const Call& c) {
   for (const int64_t dim : dims) count *= x.size(dim);
   const DType dtype =
       count.is_static() && count.value() <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  // Some element matches, so the others can have any later position. The last one is in range.
   const Value candidates =
-      Where(Eq(x, best) | IsNan(x), Cast(FlatPosition(x, dims), dtype), ReducedCount(x, dims));
+      Where(Eq(x, best) | IsNan(x), Cast(FlatPosition(x, dims), dtype), SizeValue(x, count - 1));
   return {c.Flag("keepdim") ? best : Squeeze(best, dims),
           Cast(Amin(candidates, dims, ReducedOf(c)), DType::kInt64)};
 }

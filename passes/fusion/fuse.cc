@@ -3,6 +3,7 @@
 // reads is ready by then, and the group may move down to a root if nothing has read its results
 // yet. So groups form in one sweep, and can never depend on each other in a cycle.
 #include "ir/dialect/conversions.h"
+#include "ir/dialect/memory_attrs.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/IRMapping.h"
@@ -33,6 +34,8 @@ struct Group {
   Dims order;
   bool is_closed = false;
   bool is_read = false;               // By something outside it.
+  bool may_stop = false;              // It has a check that stops the run if it fails.
+  bool overwrites = false;            // It has a result that replaces what the caller can see.
   mlir::Operation* anchor = nullptr;  // The op at `position`.
   llvm::SetVector<mlir::Operation*> ops;
   llvm::SetVector<mlir::Value> inputs;
@@ -93,13 +96,17 @@ bool StaysOutside(mlir::Operation* op) {
 }
 
 // A loop may never end unless the checks before it have run. And what follows an `if` that raises
-// may read results that no arm has computed.
+// may read results that no arm has computed. A safepoint says which op a failed check belongs to.
 bool OrdersChecks(mlir::Operation* op) {
-  return mlir::isa<ir::WhileOp>(op) || (mlir::isa<ir::IfOp>(op) && !mlir::isMemoryEffectFree(op));
+  return mlir::isa<ir::WhileOp, ir::SafepointOp>(op) ||
+         (mlir::isa<ir::IfOp>(op) && !mlir::isMemoryEffectFree(op));
 }
 
 class Grouper {
  public:
+  explicit Grouper(const llvm::DenseSet<mlir::Operation*>& overwriters)
+      : overwriters_(overwriters) {}
+
   std::deque<Group> Run(mlir::Block& block) {
     const llvm::DenseSet<mlir::Operation*> roots = FindRoots(block);
     ForEachOp(block, [&](mlir::Operation* op) {
@@ -167,7 +174,7 @@ class Grouper {
     }
     for (const Read& read : nest.reads) {
       const Placement* producer = IsWhole(read, nest) ? PlacementOf(read.source) : nullptr;
-      if (producer != nullptr && !producer->group->is_read &&
+      if (producer != nullptr && !producer->group->is_read && !producer->group->may_stop &&
           producer->group->position >= position_ - kFarthestMove) {
         candidates.insert(producer->group);
       }
@@ -192,6 +199,11 @@ class Grouper {
         DeviceOf(group.roots.front()) != DeviceOf(nest.root)) {
       return std::nullopt;
     }
+    // A kernel goes on after a failed check, so it could not write in place.
+    if ((group.may_stop && overwriters_.contains(nest.root)) ||
+        (group.overwrites && MayStop(nest.root))) {
+      return std::nullopt;
+    }
     const bool is_per_point = nest.space.size() == group.space.size();
     Dims axes = is_per_point ? group.AllAxes() : group.KeptAxes();
     if (group.SizesAlong(axes) != nest.space) return std::nullopt;
@@ -214,6 +226,10 @@ class Grouper {
     return ir::TypeOf(root.getNumResults() == 0 ? root.getOperand(0) : root.getResult(0)).device;
   }
 
+  static bool MayStop(ir::ApplyOp root) {
+    return root.getKind() == ir::OpKind::kCheck && DeviceOf(root).value_or(Device{}).is_cpu();
+  }
+
   void Join(Group& group, const LoopNest& nest, const Dims& axes) {
     if (group.roots.empty() || group.position < ReadyAt(nest)) {
       group.position = position_;
@@ -230,11 +246,14 @@ class Grouper {
     }
     group.ops.insert(nest.ops.begin(), nest.ops.end());
     group.roots.push_back(nest.root);
+    group.may_stop |= MayStop(nest.root);
+    group.overwrites |= overwriters_.contains(nest.root);
     Placement& placement = placements_[nest.root] = {&group};
     if (!ReducesAcross(group, nest))
       placement.axes = nest.reduced.empty() ? axes : group.KeptAxes();
   }
 
+  const llvm::DenseSet<mlir::Operation*>& overwriters_;
   int position_ = 0;
   int last_effect_ = 0;  // No root moves across an op that has one.
   std::deque<Group> groups_;
@@ -288,8 +307,8 @@ void Outline(const Group& group, const llvm::DenseSet<mlir::Value>& stored,
   fused.map(results, fusion.getResults());
 }
 
-void FuseBlock(mlir::Block& block) {
-  const std::deque<Group> groups = Grouper().Run(block);
+void FuseBlock(mlir::Block& block, const llvm::DenseSet<mlir::Operation*>& overwriters) {
+  const std::deque<Group> groups = Grouper(overwriters).Run(block);
   const llvm::DenseSet<mlir::Value> stored = FindStored(block, groups);
   mlir::IRMapping fused;
   for (const Group& group : groups) Outline(group, stored, fused);
@@ -303,6 +322,12 @@ void FuseBlock(mlir::Block& block) {
 
 }  // namespace
 
-void Fuse(mlir::func::FuncOp graph) { ForEachBlock(graph.front(), FuseBlock); }
+void Fuse(mlir::func::FuncOp graph) {
+  llvm::DenseSet<mlir::Operation*> overwriters;
+  for (const ir::Store& store : ir::FindStores(graph)) {
+    if (store.replaces) overwriters.insert(store.value.getDefiningOp());
+  }
+  ForEachBlock(graph.front(), [&](mlir::Block& block) { FuseBlock(block, overwriters); });
+}
 
 }  // namespace lamina::passes

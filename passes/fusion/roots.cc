@@ -1,6 +1,7 @@
 #include "passes/fusion/roots.h"
 
 #include "ir/dialect/conversions.h"
+#include "ir/ops/view_map.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -46,9 +47,16 @@ int64_t VaryingDims(mlir::Value value) {
 
 bool IsView(mlir::Value value) { return ir::DefiningOp(value, OpKind::kView) != nullptr; }
 
+// Such a view has more dimensions than its operand, but no more elements.
+bool SplitsDimensions(ir::ApplyOp op) {
+  if (op.getKind() != OpKind::kView) return false;
+  const ir::OpSignature signature(op);
+  return ir::ViewMap::FromAttrs(signature).IsSplit(signature->type(0).shape);
+}
+
 // Library calls and reshapes read through the strides of a view.
 bool TakesStrides(mlir::Operation* op) {
-  return !mlir::isa<mlir::func::ReturnOp, ir::YieldOp>(op) && !IsLoopOp(op);
+  return !mlir::isa<mlir::func::ReturnOp, ir::YieldOp, ir::SafepointOp>(op) && !IsLoopOp(op);
 }
 
 bool ReadsFromMemory(mlir::OpOperand& use) {
@@ -147,7 +155,8 @@ class RootFinder {
       work.cost += part.cost;
       work.loads += part.loads;
       work.depth = std::max(work.depth, part.depth + 1);
-      if (VaryingDims(operand) >= varying_dims) work.full_loads += part.full_loads;
+      if (VaryingDims(operand) >= varying_dims || SplitsDimensions(op))
+        work.full_loads += part.full_loads;
     }
     return work;
   }

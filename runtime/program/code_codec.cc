@@ -72,7 +72,8 @@ void Fields(auto& io, Step& it) {
   io.Work(it);
 }
 void Fields(auto& io, Plan& it) {
-  auto& [external_count, buffers, steps] = it;
+  // A program has no safepoints, and only `TryRun` looks at the first effect.
+  auto& [external_count, buffers, steps, safepoints, first_effect] = it;
   io(external_count, buffers, steps);
 }
 

@@ -268,3 +268,27 @@ func.func @list_turns_into_a_tuple(%list: !lamina.list<i64>, %n: i64) {
   %after = lamina.setitem %list[%n] = %n : (!lamina.list<i64>, i64, i64) -> tuple<i64>
   return
 }
+
+// -----
+
+func.func @safepoint_without_an_output(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{needs an output and an order for each of its values}}
+  lamina.safepoint(%x) into [] in [[0]] : tensor<2xf32>
+  return %x : tensor<2xf32>
+}
+
+// -----
+
+func.func @safepoint_past_the_outputs(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{stores in output 1 of a graph that has 1}}
+  lamina.safepoint(%x) into [1] in [[0]] : tensor<2xf32>
+  return %x : tensor<2xf32>
+}
+
+// -----
+
+func.func @safepoint_with_another_rank(%x: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @below {{must order each dimension of a value once}}
+  lamina.safepoint(%x) into [0] in [[0, 1]] : tensor<2xf32>
+  return %x : tensor<2xf32>
+}

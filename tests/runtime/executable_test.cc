@@ -6,6 +6,7 @@
 #include "runtime/backend.h"
 #include "runtime/base/counters.h"
 #include "runtime/checks.h"
+#include "runtime/interrupt.h"
 #include "tests/runtime/fixtures.h"
 #include "tests/runtime/matchers.h"
 
@@ -94,6 +95,62 @@ TEST(Executable, ALoopKeepsWhatItReadsFromBeforeIt) {
                                         AddNumber({2}, {4}),
                                         {.work = JumpStep{.target = 2}}});
   EXPECT_THAT(Apply(Bind(plan, 1), {5}, {0, ~uint64_t{0}}), ElementsAre(5));
+}
+
+// Adds 1 to buffer 1 before each of two checks of the input, and once after them.
+Plan WritesAmongChecks() {
+  Plan plan = WithTemporaries(
+      1, {AddNumber({2}, {0}, 1), AddNumber({1}, {1}, 1), CheckRange({0}, "first"),
+          AddNumber({1}, {1}, 1), CheckRange({2}, "second"), AddNumber({1}, {1}, 1)});
+  plan.safepoints = {2, 4};
+  plan.first_effect = 1;
+  return plan;
+}
+
+TEST(Executable, StopsAtAFailedCheckAndCountsTheSafepointsBeforeIt) {
+  const Executable executable = Bind(WritesAmongChecks(), 1);
+  for (const auto [input, passed] : {std::pair<int64_t, int>{10, 1}, {9, 2}, {8, 3}}) {
+    int64_t buffers[] = {input, 0};
+    const std::optional<Stop> stop = executable.TryRun(std::vector<void*>{buffers, buffers + 1},
+                                                       std::vector<uint64_t>{10, 1}, nullptr);
+    EXPECT_EQ(stop.value_or(Stop{3}).safepoints, passed);
+    EXPECT_EQ(buffers[1], passed);
+  }
+}
+
+TEST(Executable, IsInterruptedOnlyBeforeItsFirstEffect) {
+  for (const int first_effect : {0, 1}) {
+    Plan plan = WritesAmongChecks();
+    plan.first_effect = first_effect;
+    const Executable executable = Bind(plan, 1);
+    int64_t buffers[] = {0, 0};
+    SetInterruptCheck([] { throw std::bad_exception(); });
+    // A new thread has not polled lately.
+    std::jthread([&] {
+      try {
+        executable.TryRun(std::vector<void*>{buffers, buffers + 1}, std::vector<uint64_t>{10, 1},
+                          nullptr);
+      } catch (const std::bad_exception&) {
+        buffers[0] = -1;
+      }
+    }).join();
+    SetInterruptCheck(nullptr);
+    EXPECT_THAT(buffers, first_effect == 0 ? ElementsAre(0, 3) : ElementsAre(-1, 0));
+  }
+}
+
+TEST(Executable, ALoopPausesAndStopsIfThatThrows) {
+  Plan plan = WithTemporaries(0, {AddNumber({1}, {1}), {.work = JumpStep{.target = 0}}});
+  plan.safepoints = {0};
+  int64_t buffers[] = {0, 0};
+  std::vector<int> pauses;
+  const std::optional<Stop> stop = Bind(plan, 1).TryRun(
+      std::vector<void*>{buffers, buffers + 1}, std::vector<uint64_t>{1}, [&](int safepoints) {
+        pauses.push_back(safepoints);
+        if (pauses.size() == 2) throw std::bad_exception();
+      });
+  EXPECT_THAT(pauses, ElementsAre(1, 1));
+  EXPECT_EQ(stop.value_or(Stop{}).safepoints, 1);
 }
 
 TEST(Executable, AddsOffsetsToAddresses) {

@@ -446,12 +446,14 @@ def test_an_error_leaves_what_eager_mode_leaves(drops_first, is_checked_early):
         def step(index):
             if drops_first:
                 table.grad = None
-            count.add_(lamina.rand(()))
+            if is_checked_early:
+                count.add_(lamina.rand(()))
             for _ in range(0 if is_checked_early else 20):
                 index = index + 0
             loss = (table[index] * lamina.rand(())).sum()
             table.grad = None
             loss.backward()
+            count.add_(1)
 
         step = wrap(step)
         for _ in range(STEADY):

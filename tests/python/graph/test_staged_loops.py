@@ -148,7 +148,8 @@ def test_a_write_to_one_row_does_not_copy_the_others():
 
     assert function(tensor(3)).sum() == 24
     steps = lamina.compiler._explain.graphs_of(function)[0].steps()
-    body = steps[[name for _, name, _ in steps].index("skip_unless") :]
+    names = [name for _, name, _ in steps]
+    body = steps[names.index("skip_unless") : names.index("repeat")]
     assert [kind for kind, _, _ in body].count("copy") <= 4  # The four scalars.
 
 
@@ -210,7 +211,7 @@ def test_what_cannot_be_staged_runs_as_python_and_says_why(function, reason):
     assert reason in lamina.explain(assert_as_eager(function, COUNTS, whole=False))
 
 
-def test_ctrl_c_stops_an_endless_loop_and_leaves_its_inputs():
+def test_ctrl_c_stops_an_endless_loop_and_keeps_what_came_before_it():
     @lamina.compile(fullgraph=True)
     def function(x, total):
         total += 1
@@ -227,4 +228,4 @@ def test_ctrl_c_stops_an_endless_loop_and_leaves_its_inputs():
             function(tensor(1.0), total)
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert total.item() == 1
+    assert total.item() == 2

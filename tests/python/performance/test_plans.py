@@ -17,10 +17,10 @@ from tests.python.performance import plans
 
 ON_THE_CPU = """\
 cpu              kernels  library  other  arena KiB
-hrnet_train          867      215    226      35802
-resnet18_train       173       62     79      29535
+hrnet_train          867      215    155      35784
+resnet18_train       173       62     59      29530
 resnet18_infer        38       21      0       6272
-gpt_train            198       75     13      92217
+gpt_train            195       75     13      92240
 mlp_train             10        8      6         40
 lstm_loop           1025      193      0       6944
 gelu_layernorm         1        0      0       1536
@@ -29,10 +29,10 @@ box_iou                3        0      0         79
 
 ON_CUDA = """\
 cuda:0           kernels  library  other  arena KiB
-hrnet_train          867      215    226      35898
-resnet18_train       173       62     79      29599
+hrnet_train          867      215    155      35880
+resnet18_train       173       62     59      29594
 resnet18_infer        38       21      0       6272
-gpt_train            210       75     13      92281
+gpt_train            210       75     13      92297
 mlp_train             10        8      6         40
 lstm_loop           1024      193      0       6688
 gelu_layernorm         3        0      0      16928

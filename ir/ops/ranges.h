@@ -1,0 +1,27 @@
+// Interval analysis: the least and greatest value that an op's integer results can have, and
+// whether its checks can fail. Like the facts of analysis.h, they follow from its definition.
+#pragma once
+
+#include "ir/ops/op_def.h"
+
+namespace lamina::ir {
+
+// Both ends are included. A bool is 0 or 1. Nothing is known of floats, whatever their range says.
+struct Range {
+  static Range Of(DType dtype);
+  static Range Of(Number number);
+
+  int64_t least = 0;
+  int64_t most = 0;
+  bool operator==(const Range&) const = default;
+};
+
+struct RangeFacts {
+  SmallVector<Range> results;
+  bool checks_hold = true;
+};
+
+// Given the range of each operand. The sizes must be constants.
+RangeFacts PropagateRanges(const Signature& signature, std::span<const Range> operands);
+
+}  // namespace lamina::ir
