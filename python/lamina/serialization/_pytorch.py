@@ -127,7 +127,8 @@ class _Unpickler(Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (full_name := f"{module}.{name}") in _STAND_INS:
             return _STAND_INS[full_name]
-        if module.partition(".")[0] != "torch" or full_name in self._allowed:
+        is_foreign = module.partition(".")[0] != "torch"
+        if is_foreign or full_name in self._allowed or self.policy.skips_forbidden:
             return super().find_class(module, name)
         raise Refusal(
             f"{self.source.name} holds a {full_name}, which lamina cannot load. It reads "

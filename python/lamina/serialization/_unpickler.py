@@ -105,6 +105,18 @@ class Unsupported(Exception):
     """What a file holds, said by a function that does not know the file. It becomes a `Refusal`."""
 
 
+class Unread:
+    """Stands for a class or function that may not run, and for whatever a pickle makes with it."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    __setstate__ = __setitem__ = append = extend = add = __init__
+
+    def __call__(self, *arguments: Any) -> "Unread":
+        return Unread()
+
+
 @dataclasses.dataclass(frozen=True)
 class Policy:
     """The arguments of `load`."""
@@ -112,6 +124,8 @@ class Policy:
     weights_only: bool
     encoding: str
     place: Placer
+    # For a reader that wants only the tensors: what `weights_only` forbids becomes `Unread`.
+    skips_forbidden: bool = False
 
 
 class Unpickler(pickle._Unpickler):
@@ -131,6 +145,8 @@ class Unpickler(pickle._Unpickler):
         self.source = source
         self.policy = policy
         self._allowed = dict(map(_named, _user_globals))
+        if policy.skips_forbidden:
+            self._allowed |= [_named(Unread)]
         self._meter = Meter()
 
     def load_checked(self) -> Any:
@@ -156,6 +172,8 @@ class Unpickler(pickle._Unpickler):
             return super().find_class(module, name)
         if full_name in _PLAIN_GLOBALS:
             return _PLAIN_GLOBALS[full_name]
+        if self.policy.skips_forbidden:
+            return Unread
         raise self._refusal(full_name)
 
     def _run_checked(self, name: str, count: int | None, run: Callable[[Any], None]) -> None:
@@ -204,7 +222,7 @@ class Unpickler(pickle._Unpickler):
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
 
     def _instantiate(self, kind: type, arguments: list[Any]) -> None:
-        if self.policy.weights_only:
+        if self.policy.weights_only and kind is not Unread:
             raise self._refusal("an instance of an old-style class")
         super()._instantiate(kind, arguments)  # type: ignore[misc]
 
