@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 # The extra that brings each top-level module; see pyproject.toml.
-EXTRAS = {"PIL": "vision", "pycocotools": "vision", "tensorboard": "vision", "yaml": "vision"}
+EXTRAS = dict.fromkeys(("PIL", "huggingface_hub", "pycocotools", "tensorboard", "yaml"), "vision")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import lamina
-from lamina._cli import commands, diagnostics
+from lamina._cli import commands, diagnostics, progress
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"lamina {arguments.command}: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except diagnostics.Stopped as stop:
+        for note in getattr(stop, "__notes__", ()):
+            print(f"lamina {arguments.command}: {note}", file=sys.stderr)
+        return 128 + stop.signal
     except BrokenPipeError:
         # The reader has had enough. Python would complain when it flushes the output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -47,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if arguments.traceback:
             raise
+        progress.erase()
         if isinstance(error, diagnostics.SourceError):
             sys.stderr.write(error.excerpt)
         print(f"lamina {arguments.command}: error: {diagnostics.describe(error)}", file=sys.stderr)

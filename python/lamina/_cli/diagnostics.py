@@ -23,6 +23,14 @@ class SourceError(RuntimeError):
         self.excerpt = excerpt
 
 
+class Stopped(Exception):
+    """A command has obeyed a signal. The notes say what became of its work."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__()
+        self.signal = signal
+
+
 def _underlined(line: str, start: int = 0, end: int | None = None) -> str:
     start = max(start, len(line) - len(line.lstrip()))
     end = len(line.rstrip()) if end is None else end

@@ -79,6 +79,16 @@ def path(text: str) -> str:
     return os.path.expanduser(text)
 
 
+def path_in_data(text: str) -> str:
+    """Parses a path that may also be relative to the data's folder."""
+    return path(text)
+
+
+def weights(text: str) -> str:
+    """Parses a path, or the name of a model on Hugging Face."""
+    return path(text)
+
+
 def device(text: str) -> lamina.device:
     """Parses the name of a device that this machine has."""
     try:

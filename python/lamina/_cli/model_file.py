@@ -53,9 +53,8 @@ def _is_factory(value: Any, has_inputs: bool) -> bool:
     return inspect.isclass(value)
 
 
-def load(model: str, has_inputs: bool) -> tuple[nn.Module, Invoke]:
-    """The model, and how to call it."""
-    where, _, name = model.rpartition(":")
+def find(where: str, name: str) -> tuple[ModuleType, Any]:
+    """Runs a file or imports a package. Gives it, and what it has under the name."""
     module = _import(where)
     value: Any = module
     for part in name.split("."):
@@ -67,6 +66,13 @@ def load(model: str, has_inputs: bool) -> tuple[nn.Module, Invoke]:
             ]
             raise ValueError(f"{where} has no '{name}'; it defines {', '.join(own) or 'nothing'}")
         value = getattr(value, part)
+    return module, value
+
+
+def load(model: str, has_inputs: bool) -> tuple[nn.Module, Invoke]:
+    """The model, and how to call it."""
+    where, _, name = model.rpartition(":")
+    module, value = find(where, name)
     if _is_factory(value, has_inputs):
         try:
             inspect.signature(value).bind()

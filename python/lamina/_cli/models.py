@@ -7,11 +7,10 @@ from typing import Any
 
 import lamina
 from lamina import nn
-from lamina._cli import model_file
+from lamina._cli import model_file, pretrained, run_export, transfer
 from lamina.amp._levels import LEVELS, initialize
-from lamina.nn._weights_file import read_weights
 from lamina.program import _specs
-from lamina.program._call import Call, FunctionModule, invoke_plainly
+from lamina.program._call import Call, FunctionModule, Invoke, invoke_plainly
 
 _HALF_TYPES = {
     "float16": lamina.float16,
@@ -19,7 +18,6 @@ _HALF_TYPES = {
     "fp16": lamina.float16,
     "bf16": lamina.bfloat16,
 }
-_WRAPPER_PREFIXES = re.compile(r"^((module|_orig_mod)\.)+")
 
 
 def _size_range(text: str) -> tuple[str, tuple[int, int]]:
@@ -54,8 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser, range_help: str) -> None:
     parser.add_argument(
         "--weights",
         metavar="FILE",
-        help="a checkpoint of lamina or PyTorch, or a safetensors file (default: the model's own "
-        "weights, with seed 0)",
+        help="a checkpoint of lamina or PyTorch, a safetensors file, a run, or a name on Hugging "
+        "Face (default: the model's own weights, with seed 0)",
     )
     parser.add_argument(
         "--train",
@@ -85,11 +83,12 @@ def _built_in(name: str, state: Mapping[str, Any]) -> nn.Module:
         return DETECTORS[name]()
     if name not in CLASSIFIERS:
         raise ValueError(
-            f"MODEL must be FILE.py:NAME or one of {', '.join(CLASSIFIERS | DETECTORS)}, "
+            f"MODEL must be a run, FILE.py:NAME or one of {', '.join(CLASSIFIERS | DETECTORS)}, "
             f"but got '{name}'"
         )
     # A checkpoint shows how many classes and channels the model was trained with.
     options = {}
+    state = transfer.unwrapped(dict(state), {"bn1.weight", "fc.weight", "classifier.weight"})[0]
     for key, option, dim in (
         ("conv1.weight", "in_channels", 1),
         ("fc.weight", "num_classes", 0),
@@ -102,11 +101,12 @@ def _built_in(name: str, state: Mapping[str, Any]) -> nn.Module:
 
 def _load(model: nn.Module, state: dict[str, Any]) -> None:
     children = list(model.children())
-    if state.keys().isdisjoint(model.state_dict()):
-        state = {_WRAPPER_PREFIXES.sub("", key): value for key, value in state.items()}
-        if isinstance(model, FunctionModule) and len(children) == 1:
-            model = children[0]
-    model.load_state_dict(state)
+    inner, _ = transfer.unwrapped(state, model.state_dict())
+    is_of_child = isinstance(model, FunctionModule) and len(children) == 1
+    if is_of_child and inner.keys().isdisjoint(model.state_dict()):
+        model = children[0]
+        inner, _ = transfer.unwrapped(state, model.state_dict())
+    model.load_state_dict(inner)
 
 
 def _set_precision(model: nn.Module, amp: str | None, amp_dtype: str | None) -> None:
@@ -117,26 +117,36 @@ def _set_precision(model: nn.Module, amp: str | None, amp_dtype: str | None) -> 
         initialize(model, (), level, dtype=_HALF_TYPES[half])
 
 
+def _model(arguments: argparse.Namespace, has_inputs: bool) -> tuple[nn.Module, Invoke]:
+    if arguments.model.endswith(".py"):
+        raise ValueError(f"say what to take from the file, as in {arguments.model}:NAME")
+    if arguments.as_torch:
+        lamina.install_as_torch()
+    state = pretrained.read(arguments.weights).state if arguments.weights else None
+    lamina.manual_seed(0)
+    if ":" in arguments.model:
+        model, invoke = model_file.load(arguments.model, has_inputs)
+    else:
+        model, invoke = _built_in(arguments.model, state or {}), invoke_plainly
+    if state is not None:
+        _load(model, state)
+    return model, invoke
+
+
 def prepare(arguments: argparse.Namespace) -> tuple[Call, dict[str, tuple[int, int]]]:
     """The call that the flags describe, and the declared ranges of its dynamic sizes."""
-    inputs = [_specs.parse(text) for text in arguments.input]
+    run = run_export.run_named(arguments)
+    if run is not None:
+        model, texts = run_export.prepare(run, arguments)
+    inputs = [_specs.parse(text) for text in (arguments.input if run is None else texts)]
     ranges = dict(arguments.range)
     if unknown := ranges.keys() - _specs.size_names(inputs):
         raise ValueError(
             f"--range names {', '.join(sorted(unknown))}, which no --input has as a size"
         )
-    if arguments.model.endswith(".py"):
-        raise ValueError(f"say what to take from the file, as in {arguments.model}:NAME")
-    if arguments.as_torch:
-        lamina.install_as_torch()
-    state = read_weights(arguments.weights) if arguments.weights else None
-    lamina.manual_seed(0)
-    if ":" in arguments.model:
-        model, invoke = model_file.load(arguments.model, bool(inputs))
-    else:
-        model, invoke = _built_in(arguments.model, state or {}), invoke_plainly
-    if state is not None:
-        _load(model, state)
+    invoke: Invoke = invoke_plainly
+    if run is None:
+        model, invoke = _model(arguments, bool(inputs))
     if not isinstance(model, FunctionModule):
         model.train(arguments.train)
     _set_precision(model, arguments.amp, arguments.amp_dtype)

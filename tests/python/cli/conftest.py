@@ -1,1 +1,1 @@
-from tests.python.cli.training_fixtures import stripes, train  # noqa: F401
+from tests.python.cli.training_fixtures import lamina_command, stripes, train  # noqa: F401

@@ -1,4 +1,5 @@
 import inspect
+import itertools
 import re
 import subprocess
 import sys
@@ -7,8 +8,8 @@ import pytest
 
 import lamina
 from lamina._cli import main
+from lamina._cli.ranks import Ranks
 from lamina._cli.training.feed import Feed
-from lamina._cli.training.ranks import Ranks
 from lamina._cli.training.schedule import Schedule
 from lamina._cli.training.trainer import Trainer
 from lamina.vision import models
@@ -28,7 +29,7 @@ def trainer(folder, *flags, steps=3):
     """A trainer, and the batches of its first steps."""
     task_type, settings, _ = request_for("--data", folder, "--batch-size", "12", *flags)
     task = task_type(settings, Ranks(settings.device))
-    return Trainer(task), list(Feed(task).training(range(steps)))
+    return Trainer(task), list(itertools.islice(Feed(task), steps))
 
 
 def weights(trainer):
@@ -181,7 +182,7 @@ def test_a_corrupt_image_is_named_by_a_worker(train, tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     status, _, err = train("--data", "classes", "--workers", "1", "--batch-size", "6")
     assert status == 1
-    assert err.splitlines()[-1].startswith("lamina train: error: the image 'classes/red/1.jpg' is")
+    assert err.splitlines()[-2].startswith("lamina train: error: the image 'classes/red/1.jpg' is")
 
 
 def test_what_has_no_effect_gets_a_warning(train):

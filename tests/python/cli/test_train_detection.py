@@ -1,3 +1,4 @@
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -6,9 +7,9 @@ import pytest
 from PIL import Image
 
 import lamina
+from lamina._cli.ranks import Ranks
 from lamina._cli.training.detection import _flipped
 from lamina._cli.training.feed import Feed
-from lamina._cli.training.ranks import Ranks
 from lamina.distributed._open_mpi import local_launch
 from lamina.vision import models
 from lamina.vision.datasets import DigitScenes
@@ -90,7 +91,7 @@ def test_a_batch_has_wide_images_or_tall_ones(stripes):
     task_type, settings, _ = request_for("--model", "mask_rcnn_small")
     task = task_type(settings, Ranks(settings.device))
     task.build_model()
-    for (batch,) in Feed(task).training(range(4)):
+    for (batch,) in itertools.islice(Feed(task), 4):
         assert len({width > height for height, width in batch.original_sizes.tolist()}) == 1
 
 

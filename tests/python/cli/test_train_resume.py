@@ -9,12 +9,16 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import lamina
-from lamina._cli import main
-from lamina._cli.training.checkpoints import Keeper, read
+from lamina._cli import main, saved_run
+from lamina._cli.training.checkpoints import Keeper
 from lamina.serialization import _container
 from tests.python.cli import tiny_training
 from tests.python.cli.training_fixtures import assert_same_run
 from tests.python.vision.image_files import write_colours
+
+
+def read(path):
+    return saved_run.read(path, ("last.pt",))
 
 
 def curve(folder, tag):
@@ -87,7 +91,7 @@ def test_what_cannot_be_resumed_is_named(train, capsys):
     train("--output", "run", "--max-steps", 1)
     content = lamina.load("run/last.pt")
     lamina.save(content["model"], "weights.pt")
-    lamina.save(content | {"lamina_train_version": 2}, "newer.pt")
+    lamina.save(content | {"lamina_train_version": 3}, "newer.pt")
     Path("cut.pt").write_bytes(Path("run/last.pt").read_bytes()[:-9])
     assert "'weights.pt' was not written by lamina train" in train("--resume", "weights.pt")[2]
     assert "'newer.pt' is from a newer lamina" in train("--resume", "newer.pt")[2]
@@ -140,12 +144,15 @@ def test_a_run_of_version_1_can_be_resumed(train):
     assert "resumed after step 10" in out
 
 
-def test_the_best_checkpoints_are_kept_across_a_resumption(tmp_path):
+def test_the_best_checkpoints_are_kept_across_a_resumption(train, tmp_path):
+    train("--output", "run", "--max-steps", 1)
+    content, tmp_path = lamina.load("run/last.pt"), tmp_path / "kept"
+    tmp_path.mkdir()
     (tmp_path / ".lamina-1-left.tmp").touch()
     os.utime(tmp_path / ".lamina-1-left.tmp", (0, 0))
     keeper = Keeper(tmp_path, 2, None)
     for step, score in enumerate([0.5, 0.9, 0.7, None, 0.6, 0.8, 0.1], 1):
-        keeper.save({"step": step}, score)
+        keeper.save(content | {"step": step}, score)
         keeper = Keeper(tmp_path, 2, read(tmp_path))
     steps = {name: lamina.load(tmp_path / name)["step"] for name in os.listdir(tmp_path)}
     assert steps == {"best.pt": 2, "step-2.pt": 2, "step-6.pt": 6, "last.pt": 7}

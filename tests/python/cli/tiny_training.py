@@ -1,6 +1,7 @@
 """`lamina train` with a model that takes no time: `python -m tests.python.cli.tiny_training FLAGS`.
 
-With `KILL_AT_STEP` in the environment, the process is killed in the middle of that step.
+With `KILL_AT_STEP` in the environment, the process is killed in the middle of that step. With
+`TERMINATE_LAST_RANK_AT_STEP`, that rank alone gets SIGTERM there.
 """
 
 import itertools
@@ -10,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lamina.distributed as dist
 from lamina import nn
 from lamina._cli import main
 from lamina._cli.training.trainer import Trainer
@@ -43,13 +45,13 @@ def run(*flags, **environment):
     )
 
 
-def _kill_at(fatal):
+def _signal_at(fatal, number, is_for_this_rank):
     honest, numbers = Trainer.step, itertools.count(1)
 
     def step(*arguments):
         losses = honest(*arguments)
-        if next(numbers) == fatal:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if next(numbers) == fatal and is_for_this_rank():
+            os.kill(os.getpid(), number)
         return losses
 
     Trainer.step = step
@@ -57,5 +59,10 @@ def _kill_at(fatal):
 
 if __name__ == "__main__":
     CLASSIFIERS.update(MODELS)
-    _kill_at(int(os.environ.get("KILL_AT_STEP", 0)))
+    _signal_at(int(os.environ.get("KILL_AT_STEP", 0)), signal.SIGKILL, lambda: True)
+    _signal_at(
+        int(os.environ.get("TERMINATE_LAST_RANK_AT_STEP", 0)),
+        signal.SIGTERM,
+        lambda: dist.get_rank() == dist.get_world_size() - 1,
+    )
     sys.exit(main(["train", *sys.argv[1:]]))

@@ -28,12 +28,18 @@ def stripes(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def train(stripes, capsys):
-    """Runs the command in this process, 4 steps to an epoch. Gives its status and its output."""
+def lamina_command(stripes, capsys):
+    """Runs a command in this process. Gives its status and its output."""
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def train(stripes, lamina_command):
+    """Runs `lamina train`, with 4 steps to an epoch."""
 
     def run(*flags):
         usual = ["--model", "tiny", "--data", stripes, "--batch-size", "12", "--epochs", "3"]
-        return main(["train", *usual, *map(str, flags)]), *capsys.readouterr()
+        return lamina_command("train", *usual, *flags)
 
     return run
 

@@ -39,3 +39,16 @@ def test_its_models_train_a_step_with_the_gradients_of_pytorch(run_with_timm, mo
         for name, values in expected.items():
             tolerance = 1e-4 * values[0] + 1e-7  # Some gradients are zero but for rounding.
             assert results[model][name] == pytest.approx(values, abs=tolerance), (model, name)
+
+
+def test_the_command_line_trains_its_models(run_with_timm, tmp_path):
+    """This one is built for one size of image."""
+    commands = [
+        f"train --model timm/test_vit --image-size 32 --max-steps 1 --output {tmp_path}",
+        f"eval {tmp_path}",
+    ]
+    script = tmp_path / "script.py"
+    script.write_text(f"from lamina._cli import main\nfor c in {commands}: main(c.split())")
+    lines = run_with_timm(script).splitlines()
+    trained, evaluated = (line for line in lines if line.startswith("top-1 accuracy: "))
+    assert trained == evaluated

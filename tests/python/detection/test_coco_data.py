@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lamina._cli.training import average_precision, scene_sets
+from lamina._cli.data import scene_sets
+from lamina._cli.data.splits import Source
+from lamina._cli.inference import average_precision
 from lamina.vision.datasets import CocoDetection, CocoInstances, DigitScenes
 from lamina.vision.ops import masks_to_boxes
 from tests.python.detection import coco_files
@@ -189,8 +191,8 @@ def test_the_usual_layouts_are_found(tmp_path, file, images):
         coco_files.write_scenes(folder, path, split == "train", count)
         path.with_name("._" + path.name).touch()
         path.with_name(f"captions_{split}.json").touch()
-    sets = scene_sets.load(str(tmp_path), None, None, masks=True)
-    assert [(each.root, len(each)) for each in sets] == [
+    sets = scene_sets.load(Source(str(tmp_path)), masks=True)
+    assert [(each.root, len(each)) for each in (sets.train, sets.held_out)] == [
         (tmp_path / images.format("train"), 3),
         (tmp_path / images.format("val"), 2),
     ]
@@ -198,11 +200,11 @@ def test_the_usual_layouts_are_found(tmp_path, file, images):
 
 def test_a_lone_file_is_split_and_a_missing_image_is_found_at_once(tmp_path):
     coco_files.write_scenes(tmp_path / "images", tmp_path / "result.json", True, 7)
-    train, held_out = scene_sets.load(str(tmp_path), None, None, masks=True)
-    assert (train.ids, held_out.ids) == ([1, 2, 3, 4, 6], [0, 5])
+    sets = scene_sets.load(Source(str(tmp_path)), masks=True)
+    assert (sets.train.ids, sets.held_out.ids) == ([1, 2, 3, 4, 6], [0, 5])
     os.remove(tmp_path / "images" / "4.jpg")
     with pytest.raises(FileNotFoundError, match=r"lacks 1 of the 7 images .* '4\.jpg'"):
-        scene_sets.load(str(tmp_path / "result.json"), None, None, masks=True)
+        scene_sets.load(Source(str(tmp_path / "result.json")), masks=True)
 
 
 def test_average_precision_ignores_what_is_found_in_a_crowd(tmp_path):
@@ -211,7 +213,9 @@ def test_average_precision_ignores_what_is_found_in_a_crowd(tmp_path):
     in_crowd = crowd | {"iscrowd": 0, "score": 0.9}
 
     def measure(*found):
-        return average_precision.measure(dataset, [found, []], masks=True)
+        truth = [dataset.annotations(0), []]
+        by_class = average_precision.by_class(dataset, truth, [found, []], masks=True)
+        return average_precision.means(by_class)
 
     names = ["mask AP", "mask AP50", "box AP", "box AP50"]
     assert measure(in_crowd, dog, cat, other_cat) == pytest.approx(dict.fromkeys(names, 1))

@@ -26,6 +26,15 @@ _PHOTO = (
     "python -c 'import importlib.resources as r, shutil; "
     """shutil.copy(r.files("sklearn.datasets.images") / "flower.jpg", "photo.jpg")'"""
 )
+_PHOTOS = (
+    "python -c 'from pathlib import Path; from tests.python.vision.image_files import *; "
+    """write_colours(Path("photos/train"), 22); write_colours(Path("photos/val"), 2)'"""
+)
+_FINE_TUNES = Rule(
+    before=_PHOTOS,
+    replace=("--weights timm/resnet18.a1_in1k", "--model resnet18"),
+    append="--max-steps 1",
+)
 
 RULES = {
     # Installing
@@ -70,6 +79,9 @@ RULES = {
         "::test_its_own_kernels_are_used_where_they_suit"
     ),
     "./dev train ...": Rule(append="--epochs 1"),
+    "./dev run lamina train --weights ...": _FINE_TUNES,
+    "lamina train --weights ...": _FINE_TUNES,
+    "lamina train --model resnet18 --data photos ...": Rule(before=_PHOTOS),
     "lamina train": Rule(append="--max-steps 2"),
     "./dev run python -m tools.bench.loader --torch-python ...": Rule(
         replace=("--torch-python ~/pytorch/bin/python", "--only lamina --images 16")

@@ -71,7 +71,7 @@ def run(command, folder, as_written):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(steps_of(p))], ids=lambda page: page.stem)
 def test_the_commands_work(page, tmp_path, subtests, request):
-    for name in {"dist", ".git", *(path.name for path in ROOT.glob("[!.]*"))}:
+    for name in {"dist", ".git", *(path.name for path in ROOT.glob("[!.]*"))} - {"runs"}:
         (tmp_path / name).symlink_to(ROOT / name)
     for files, command in steps_of(page):
         for name, text in files.items():

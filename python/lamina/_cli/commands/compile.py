@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 
 from lamina import _C
-from lamina._cli import diagnostics, models
-from lamina.nn._weights_file import read_weights
+from lamina._cli import diagnostics, models, pretrained, progress, saved_run, transfer
 from lamina.program import _ptx
 from lamina.program._export import export
 from lamina.serialization._atomic import replacing
@@ -25,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model",
         metavar="MODEL",
-        help="FILE.py:NAME or PACKAGE:NAME, where NAME is a function, a module, or a module class "
-        "that needs no arguments; a built-in model, such as hrnet_w32; a .mlir file; or a program",
+        help="a run of lamina train, which needs no --input; FILE.py:NAME or PACKAGE:NAME, where "
+        "NAME is a function, a module, or a module class that needs no arguments; a built-in "
+        "model, such as hrnet_w32; a .mlir file; or a program",
     )
     models.add_arguments(
         parser, "the values of a dynamic size (default: all from 1 to 2**20 that the model takes)"
@@ -56,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _note(text: str) -> None:
+    progress.erase()
     print(f"lamina compile: note: {text}", file=sys.stderr)
 
 
@@ -72,9 +73,11 @@ def _stored_source(arguments: argparse.Namespace) -> _C.program.Source:
         source = _C.program.parse(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), bytes(path))
     else:
         source = _C.program.read_source(bytes(path))
-    state = read_weights(arguments.weights) if arguments.weights else None
-    for name, dtype, shape, _ in source.weights() if state is not None else ():
-        assert state is not None
+    if not arguments.weights:
+        return source
+    names = {name for name, *_ in source.weights()}
+    state, _ = transfer.unwrapped(pretrained.read(arguments.weights).state, names)
+    for name, dtype, shape, _ in source.weights():
         if getattr(state.get(name), "shape", None) != shape:
             raise ValueError(f"'{arguments.weights}' has no tensor '{name}' of sizes {list(shape)}")
         source.set_weight(name, state[name].detach().to(dtype).contiguous())
@@ -83,7 +86,8 @@ def _stored_source(arguments: argparse.Namespace) -> _C.program.Source:
 
 def _source(arguments: argparse.Namespace) -> _C.program.Source:
     suffix = Path(arguments.model).suffix
-    if suffix in (".mlir", ".lamina") or (suffix != ".py" and os.path.isfile(arguments.model)):
+    is_traced = os.path.isfile(arguments.model) and not saved_run.is_run(arguments.model)
+    if suffix in (".mlir", ".lamina") or (suffix != ".py" and is_traced):
         return _stored_source(arguments)
     source, notes = export(*models.prepare(arguments))
     for note in notes:
@@ -133,11 +137,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("--embed-weights is for --emit traced, typed or fused")
 
     with diagnostics.pointing_at_source(), contextlib.redirect_stdout(sys.stderr):
-        source = _source(arguments)
-        if stage == "program":
-            content = _program(source, target)
-        else:
-            content = _text(source, stage, target, arguments.embed_weights).encode()
+        with progress.stage("tracing", 0, 2):
+            source = _source(arguments)
+        with progress.stage("compiling", 1, 2):
+            if stage == "program":
+                content = _program(source, target)
+            else:
+                content = _text(source, stage, target, arguments.embed_weights).encode()
     if output is None:
         sys.stdout.buffer.write(content)
     else:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "model",
         metavar="MODEL",
         help="FILE.py:NAME or PACKAGE:NAME, where NAME is a function, a module, or a module class "
-        "that needs no arguments; or a built-in model, such as hrnet_w32",
+        "that needs no arguments; a built-in model, such as hrnet_w32; or a run of lamina train",
     )
     models.add_arguments(parser, "the values of a dynamic size in the two calls (default: 2:3)")
     parser.epilog = (

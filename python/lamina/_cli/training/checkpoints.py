@@ -1,69 +1,67 @@
 """A run's checkpoints. docs/lamina-train.md describes what they hold."""
 
 import dataclasses
+import itertools
+import json
+import re
 from pathlib import Path
 from typing import Any
 
 import lamina
+from lamina._cli.architectures import SOURCE_COPY, file_of
+from lamina._cli.saved_run import SavedRun
 from lamina._cli.training.settings import Settings
-
-LAST = "last.pt"
-BEST = "best.pt"
-_VERSION = 1
-_VERSION_KEY = "lamina_train_version"
+from lamina._run_format import BEST, LAST, VERSION, VERSION_KEY, Description
 
 
-@dataclasses.dataclass
-class Checkpoint:
-    """The content of a checkpoint, and where it came from."""
+def changes(saved: SavedRun, settings: Settings, facts: dict[str, Any]) -> list[str]:
+    """How a run differs from the saved one. Raises if it cannot continue that one."""
 
-    path: Path
-    content: dict[str, Any]
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """The saved run's settings, spelled as flags."""
-        return dict(self.content["settings"])
-
-    def changes(self, settings: Settings, facts: dict[str, Any]) -> list[str]:
-        """How a run differs from the saved one. Raises if it cannot continue that one."""
-        changes, rules = [], settings.rules()
-        for name, text in settings.texts().items():
-            saved = self.settings.get(name, text)
-            if saved != text and rules[name].is_fixed:
-                raise self._mismatch(name, saved, text)
-            if saved != text and name not in ("output", "max_steps"):
-                changes.append(f"{name} was {saved}, and is now {text}")
-        for name, fact in facts.items():
-            if (saved := self.content["facts"].get(name, fact)) != fact:
-                raise self._mismatch(name, saved, fact)
-        return changes
-
-    def _mismatch(self, name: str, saved: object, present: object) -> ValueError:
+    def mismatch(name: str, before: object, now: object) -> ValueError:
         return ValueError(
-            f"cannot resume '{self.path}': its run has {name} {saved!s:.200}, but this one has "
-            f"{present!s:.200}"
+            f"cannot resume '{saved.path}': its run has {name} {before!s:.200}, but this one has "
+            f"{now!s:.200}"
         )
 
+    found, rules = [], settings.rules()
+    for name, text in settings.texts().items():
+        before = saved.settings.get(name, text)
+        if before != text and rules[name].is_fixed:
+            raise mismatch(name, before, text)
+        if before != text and name not in ("output", "max_steps"):
+            found.append(f"{name} was {before}, and is now {text}")
+    for name, fact in facts.items():
+        if (before := saved.content["facts"].get(name, fact)) != fact:
+            raise mismatch(name, before, fact)
+    return found
 
-def read(path: Path) -> Checkpoint:
-    """Loads a checkpoint, or the last one of a run's folder."""
-    file = path / LAST if path.is_dir() else path
-    content = lamina.load(file, map_location="cpu")
-    if not isinstance(content, dict) or not isinstance(content.get(_VERSION_KEY), int):
-        raise ValueError(f"'{file}' was not written by lamina train, so it holds no run to resume")
-    if content[_VERSION_KEY] > _VERSION:
-        raise ValueError(
-            f"'{file}' is from a newer lamina: its run has version {content[_VERSION_KEY]}, and "
-            f"this release resumes up to version {_VERSION}"
-        )
-    return Checkpoint(file, content)
+
+def new_folder(model: str) -> Path:
+    """Makes the first of `runs/MODEL`, `runs/MODEL-2` and so on that does not exist."""
+    name = re.sub(r"[^\w.-]", "_", model.rpartition(":" if file_of(model) else "/")[2]).lstrip(".")
+    Path("runs").mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        folder = Path("runs", f"{name}-{number}" if number > 1 else name)
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder
+
+
+def describe(folder: Path, settings: Settings, run: Description, source: Path | None) -> None:
+    """Writes what a reader of the folder wants to know, and keeps the file of the user's model."""
+    (folder / "config.yaml").write_text(settings.anchored().as_yaml(), "utf-8", "backslashreplace")
+    (folder / "description.json").write_text(json.dumps(dataclasses.asdict(run), indent=2) + "\n")
+    if source is not None and source.resolve() != (folder / SOURCE_COPY).resolve():
+        (folder / SOURCE_COPY).write_bytes(source.read_bytes())
 
 
 class Keeper:
     """Keeps `last.pt` and `best.pt` in a folder, and `step-N.pt` if more of the best are wanted."""
 
-    def __init__(self, folder: Path, keep_best: int, resumed: Checkpoint | None) -> None:
+    def __init__(self, folder: Path, keep_best: int, resumed: SavedRun | None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         is_home = resumed is not None and resumed.path.parent.samefile(folder)
         if (folder / LAST).exists() and not is_home:
@@ -78,6 +76,11 @@ class Keeper:
         if resumed is not None and is_home:
             self._ranking = list(resumed.content["ranking"])
 
+    @property
+    def best(self) -> tuple[float, int] | None:
+        """The score and the step of `best.pt`."""
+        return self._ranking[0] if self._ranking else None
+
     def save(self, content: dict[str, Any], score: float | None) -> None:
         """Saves the state of a run, with its score if it has just been validated."""
         step, dropped, names = content["step"], [], []
@@ -90,7 +93,7 @@ class Keeper:
             if self._ranking[0][1] == step:
                 names.append(BEST)
         # In this order, a run that is killed between two files does the rest when it is resumed.
-        content = {_VERSION_KEY: _VERSION, **content, "ranking": self._ranking}
+        content = {VERSION_KEY: VERSION, **content, "ranking": self._ranking}
         for name in (*names, LAST):
             lamina.save(content, self._folder / name)
         for _, old_step in dropped:

@@ -1,29 +1,28 @@
 """The task of naming the class of an image."""
 
 import argparse
+import collections
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import lamina
 import lamina.nn.functional as F
 from lamina import Tensor, nn
-from lamina._cli import flags
-from lamina._cli.training import image_sets
-from lamina._cli.training.log import Log
-from lamina._cli.training.ranks import Ranks
+from lamina._cli import flags, transfer
+from lamina._cli.data import image_sets, splits
+from lamina._cli.inference.classifier import Classifier
+from lamina._cli.inference.preprocessing import Preprocessing
+from lamina._cli.inference.restore import SIZE_MULTIPLE, rounded_up
+from lamina._cli.ranks import Ranks
+from lamina._cli.saved_run import SavedRun
+from lamina._cli.text import listed
 from lamina._cli.training.settings import Settings, setting
 from lamina._cli.training.task import Task
-from lamina.utils.data import default_collate
 from lamina.vision import transforms
-from lamina.vision.datasets import ImageFolder
-from lamina.vision.models._registry import CLASSIFIERS
 
-type _Steps = list[Callable[..., Any]]
-
-# The models halve an image five times.
-_SIZE_MULTIPLE = 32
-_RANKED = (1, 5)
+# Filters that were learned on photographs find little in smaller images.
+_LEAST_SIDE_TO_FINE_TUNE = 96
 _FRACTION = flags.number(0, 1)
 
 
@@ -36,8 +35,8 @@ def _rand_augment(text: str) -> str:
 
 
 def _side(text: str) -> int:
-    if (side := flags.integer(_SIZE_MULTIPLE)(text)) % _SIZE_MULTIPLE:
-        raise argparse.ArgumentTypeError(f"must be a multiple of {_SIZE_MULTIPLE}, but got {side}")
+    if (side := flags.integer(SIZE_MULTIPLE)(text)) % SIZE_MULTIPLE:
+        raise argparse.ArgumentTypeError(f"must be a multiple of {SIZE_MULTIPLE}, but got {side}")
     return side
 
 
@@ -76,101 +75,141 @@ class ClassificationSettings(Settings):
 
 
 class Classification(Task[ClassificationSettings]):
-    """Cross entropy, measured by top-1 and top-5 accuracy."""
+    """Cross entropy on augmented images."""
 
     settings_type = ClassificationSettings
-    models = CLASSIFIERS
+    fine_tuning: ClassVar[dict[str, str]] = {"lr": "0.001"}
 
-    def __init__(self, settings: ClassificationSettings, ranks: Ranks) -> None:
-        super().__init__(settings, ranks)
-        self._sets = sets = image_sets.load(settings.data)
-        self._size = [settings.image_size or side + -side % _SIZE_MULTIPLE for side in sets.size]
-        self.data_name = settings.data or "digits"
-        self.train_set, self.held_out = sets.train, sets.held_out
-        self.train_set.transform = self._training_transform()
-        self.held_out.transform = self._pipeline(self._fixed_crop())
-        self.metadata = {"classes": sets.classes, "mean": sets.mean, "std": sets.std}
+    predictor: Classifier
+
+    def __init__(
+        self, settings: ClassificationSettings, ranks: Ranks, resumed: SavedRun | None = None
+    ) -> None:
+        super().__init__(settings, ranks, resumed)
+        known = () if self.resumed is None else self.resumed.classes
+        sets = image_sets.load(settings.source, known)
+        self.train_set, self.held_out, self.provenance = sets.train, sets.held_out, sets.provenance
+        counts = collections.Counter(sets.train.labels)
+        if len(sets.classes) < 2:
+            raise ValueError(
+                f"a classifier needs two classes or more, but {sets.provenance.training} has only "
+                f"'{listed(sets.classes)}'; name the folder that has a subfolder for each class "
+                "with --data or --train-folder"
+            )
+        labels = range(len(sets.classes))
+        self.notes.append(splits.class_counts(sets.classes, [counts[i] for i in labels], "images"))
+
+        self._images = images = self._preprocessing(sets)
+        self.facts = {"classes": sets.classes, "mean": images.mean, "std": images.std}
+        options: dict[str, Any] = {"num_classes": len(labels), "in_channels": len(images.mean)}
+        if self.architecture.is_built_in:
+            options["zero_init_residual"] = settings.zero_init_residual
+        elif self.architecture.fixed_size is not None:
+            options["img_size"] = images.size
+        description = self.describe(
+            options=options,
+            classes=sets.classes,
+            preprocessing=dataclasses.asdict(images),
+            batch_size=self.batch_size,
+        )
+        self.predictor = Classifier(description, settings.mode)
+        self._augment = transforms.Compose(self._augmentations())
         self._mixers = [
-            kind(alpha=alpha, num_classes=len(sets.classes))
+            kind(alpha=alpha, num_classes=len(labels))
             for kind, alpha in (
                 (transforms.MixUp, settings.mixup),
                 (transforms.CutMix, settings.cutmix),
             )
             if alpha > 0
         ]
-        self._count_correct = self.compiled(self._correct)
 
-    def _training_transform(self) -> transforms.Compose:
-        settings = self.settings
+    def _preprocessing(self, sets: image_sets.ImageSets) -> Preprocessing:
+        """It suits the data, unless weights have to be shown what they are used to."""
+        settings, weights = self.settings, self.weights
+        mean, std = sets.mean_and_std()
+        chosen = [settings.image_size] * 2 if settings.image_size else None
+        size = chosen or rounded_up(sets.size())
+        if weights is not None:
+            if weights.mean and weights.std:
+                mean, std = weights.mean, weights.std
+            elif len(mean) != (channels := _channels(weights.state, len(mean))):
+                mean, std = image_sets.IMAGENET_MEAN[:channels], image_sets.IMAGENET_STD[:channels]
+            if weights.run is not None and weights.size:
+                size = weights.size
+            elif weights.size:
+                size = [max(side, min(_LEAST_SIDE_TO_FINE_TUNE, *weights.size)) for side in size]
+        size = self.architecture.fixed_size or size
+        if self.resumed is not None and settings.weights is not None:
+            mean, std, size = (self.resumed.preprocessing[key] for key in ("mean", "std", "size"))
+        return Preprocessing(
+            size=chosen or size,
+            center_crop=settings.center_crop,
+            interpolation=settings.interpolation,
+            mean=mean,
+            std=std,
+            stored_size=sets.train.stored_size,
+        )
+
+    def _augmentations(self) -> list[Callable[..., Any]]:
+        settings, images = self.settings, self._images
         interpolation = transforms.InterpolationMode(settings.interpolation)
-        steps = self._fixed_crop()
+        steps: list[Callable[..., Any]] = []
         if settings.crop_scale is not None:
             scale = (settings.crop_scale, 1.0)
-            steps = [transforms.RandomResizedCrop(self._size, scale, interpolation=interpolation)]
+            steps.append(
+                transforms.RandomResizedCrop(images.size, scale, interpolation=interpolation)
+            )
         if settings.hflip:
             steps.append(transforms.RandomHorizontalFlip(settings.hflip))
         if settings.auto_augment is not None:
-            fill = [round(255 * mean) for mean in self._sets.mean]
+            fill = [round(255 * mean) for mean in images.mean]
             steps.append(
                 transforms.RandAugment.from_config(settings.auto_augment, interpolation, fill)
             )
         if jitter := settings.color_jitter:
             steps.append(transforms.ColorJitter(jitter, jitter, jitter))
-        erasing = [transforms.RandomErasing(settings.random_erasing, inplace=True)]
-        return self._pipeline(steps, erasing if settings.random_erasing else ())
+        crop = [images.cropped] if settings.crop_scale is None else []
+        return [*crop, images.picture, *steps] if steps else [*crop]
 
-    def _fixed_crop(self) -> _Steps:
-        settings = self.settings
-        if not isinstance(self._sets.train, ImageFolder) and settings.center_crop == 1:
-            return []  # Small images of one size are cheaper to enlarge on the device.
-        interpolation = transforms.InterpolationMode(settings.interpolation)
-        shorter = int(min(self._size) / settings.center_crop)
-        return [transforms.Resize(shorter, interpolation), transforms.CenterCrop(self._size)]
-
-    def _pipeline(
-        self, steps: _Steps, last: Iterable[Callable[..., Any]] = ()
-    ) -> transforms.Compose:
-        if steps and not isinstance(self._sets.train, ImageFolder):
-            steps = [transforms.ToPILImage(), *steps]
-        normalize = transforms.Normalize(self._sets.mean, self._sets.std, inplace=True)
-        return transforms.Compose([*steps, transforms.ToTensor(), normalize, *last])
-
-    def collate(self, samples: list[Any]) -> Any:
-        batch = default_collate(samples)
-        return transforms.RandomChoice(self._mixers)(*batch) if self._mixers else batch
-
-    def collate_held_out(self, samples: list[Any]) -> Any:
-        return default_collate(samples)
-
-    def build_model(self) -> nn.Module:
-        return CLASSIFIERS[self.settings.model](
-            num_classes=len(self._sets.classes),
-            in_channels=len(self._sets.mean),
-            zero_init_residual=self.settings.zero_init_residual,
+    def collate(self, samples: Iterable[Any]) -> Any:
+        augmented = [(self._augment(image), label) for image, label in samples]
+        images = self._images.stacked([image for image, _ in augmented])
+        labels = lamina.tensor([label for _, label in augmented])
+        if self.settings.random_erasing or self._mixers:
+            images = self._images.standardized(images)
+        if self.settings.random_erasing:
+            erase = transforms.RandomErasing(self.settings.random_erasing, inplace=True)
+            for image in images:
+                erase(image)
+        return (
+            transforms.RandomChoice(self._mixers)(images, labels)
+            if self._mixers
+            else (images, labels)
         )
 
-    def _logits(self, model: nn.Module, images: Tensor) -> Tensor:
-        if list(images.shape[2:]) != self._size:
-            images = F.interpolate(images, self._size, mode=self.settings.interpolation)
-        logits: Tensor = model(images).float()
-        return logits
+    def build_model(self) -> nn.Module:
+        run = self.predictor.run
+        model = self.architecture.build(run.options)
+        if self.weights is not None:
+            head = _head(model.state_dict(), len(run.classes))
+            self.notes.append(transfer.load(model, self.weights, run.classes, head))
+            self.weights = None  # They take as much memory as the model.
+        return model
 
     def losses(self, model: nn.Module, batch: Any) -> dict[str, Tensor]:
         images, labels = batch
-        logits, smoothing = self._logits(model, images), self.settings.label_smoothing
+        logits, smoothing = self.predictor.logits(model, images), self.settings.label_smoothing
         return {"loss": F.cross_entropy(logits, labels, label_smoothing=smoothing)}
 
-    def _correct(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-        logits = self._logits(model, images)
-        hits = logits.topk(min(max(_RANKED), logits.shape[1])).indices == labels[:, None]
-        return lamina.stack([hits[:, :rank].sum() for rank in _RANKED])
 
-    def evaluate(self, model: nn.Module, batches: Iterable[Any], log: Log) -> dict[str, float]:
-        correct = lamina.zeros(len(_RANKED), dtype=lamina.int64, device=self.ranks.device)
-        for images, labels in batches:
-            correct += self._count_correct(model, images, labels)
-        totals = map(sum, zip(*self.ranks.gather(correct.tolist()), strict=True))
-        return {
-            f"top-{rank} accuracy": total / len(self.held_out)
-            for rank, total in zip(_RANKED, totals, strict=True)
-        }
+def _channels(state: dict[str, Any], usual: int) -> int:
+    """Those that the first convolution takes, if they are grey or RGB."""
+    filters = [each.shape[1] for each in state.values() if getattr(each, "ndim", 0) == 4]
+    return filters[0] if filters[:1] in ([1], [3]) else usual
+
+
+def _head(state: dict[str, Tensor], classes: int) -> list[str]:
+    """The keys of the last layer that has a matrix with a row for each class."""
+    fitting = [key for key, each in state.items() if getattr(each, "shape", ())[:1] == (classes,)]
+    layers = [key.rpartition(".")[0] for key in fitting if state[key].ndim > 1]
+    return [key for key in fitting if [key.rpartition(".")[0]] == layers[-1:]]

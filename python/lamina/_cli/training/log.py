@@ -7,21 +7,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lamina._cli.training.progress import Progress
-from lamina._extras import needed_for
+from lamina._cli import progress, text
+from lamina._cli.inference import drawing
 
 
 class Log:
     """Only the first rank's log says or writes anything."""
 
-    def __init__(self, is_first: bool, folder: Path | None, steps: range, images: int) -> None:
+    def __init__(self, is_first: bool, folder: Path, steps: range, images: int) -> None:
         self._is_first = is_first
-        self._folder = folder if is_first else None
-        self._progress = Progress(steps, images)
+        self._folder = folder
+        self._progress = progress.Progress(steps, "step", images)
         self._board = None
         # The steps done so far, under which values are filed.
         self.step = steps.start
-        if self._folder is not None:
+        if is_first:
             try:
                 from lamina.utils.tensorboard import SummaryWriter
             except ModuleNotFoundError as error:
@@ -30,25 +30,19 @@ class Log:
                 # What a killed run logged after its checkpoint is about to be done again.
                 self._board = SummaryWriter(self._folder, purge_step=steps.start + 1)
 
-    @property
-    def keeps_pictures(self) -> bool:
-        """Whether `picture` does anything."""
-        return self._folder is not None
-
-    def say(self, text: str) -> None:
+    def say(self, *lines: str) -> None:
         """Prints on standard output."""
         if self._is_first:
-            self._progress.clear()
-            encoding = sys.stdout.encoding or "utf-8"  # It may lack the letters of a path.
-            print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            progress.erase()
+            text.say("\n".join(lines))
 
-    def warn(self, text: str) -> None:
+    def warn(self, warning: str) -> None:
         """Prints on standard error."""
         if self._is_first:
-            self._progress.clear()
-            print(f"lamina train: warning: {text}", file=sys.stderr)
+            progress.erase()
+            print(f"lamina train: warning: {warning}", file=sys.stderr)
 
-    def progress(self, title: str, remark: str) -> None:
+    def show_progress(self, title: str, remark: str) -> None:
         """Updates the line of progress."""
         if self._is_first:
             self._progress.show(self.step, title, remark)
@@ -61,18 +55,12 @@ class Log:
 
     def picture(self, name: str, pixels: NDArray[np.uint8]) -> None:
         """Keeps an image `[H, W, 3]` as `pictures/name.png`, and in TensorBoard."""
-        if self._folder is None:
-            return
-        with needed_for("saving a picture"):
-            from PIL import Image
-
-        (self._folder / "pictures").mkdir(exist_ok=True)
-        Image.fromarray(pixels).save(self._folder / "pictures" / f"{name}.png")
+        drawing.save(pixels, self._folder / "pictures" / f"{name}.png")
         if self._board is not None:
             self._board.add_image(f"pictures/{name}", pixels, self.step, dataformats="HWC")
 
     def close(self) -> None:
         """Finishes the files and the line of progress."""
-        self._progress.clear()
+        progress.erase()
         if self._board is not None:
             self._board.close()

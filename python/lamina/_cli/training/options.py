@@ -6,13 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from lamina._cli import flags
-from lamina._cli.training import checkpoints, config_file
-from lamina._cli.training.checkpoints import Checkpoint
+from lamina._cli import architectures, flags, pretrained, saved_run
+from lamina._cli.architectures import Architecture
+from lamina._cli.saved_run import SavedRun
+from lamina._cli.training import config_file
 from lamina._cli.training.config_file import Given
 from lamina._cli.training.settings import ConflictError, Settings, spelling
 from lamina._cli.training.task import Task
 from lamina._cli.training.tasks import TASKS
+from lamina._run_format import LAST
+from lamina.vision.models._registry import CLASSIFIERS, DETECTORS
 
 type _Layer = dict[str, Given]
 type _Complain = Callable[[str], NoReturn]
@@ -26,26 +29,22 @@ class Request(NamedTuple):
 
     task_type: type[Task[Any]]
     settings: Settings
-    checkpoint: Checkpoint | None
+    checkpoint: SavedRun | None
 
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _models() -> dict[str, type[Task[Any]]]:
-    return {model: task for task in TASKS for model in task.models}
-
-
 def _names() -> list[str]:
-    return list({name: None for task in TASKS for name in task.settings_type.rules()})
+    return list({name: None for task in TASKS.values() for name in task.settings_type.rules()})
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Declares a flag for each setting of each task. They stay text until the task is known."""
     parser.set_defaults(complain=parser.error)
     parser.usage = "%(prog)s [--config FILE] [--resume [PATH]] [--SETTING VALUE ...]"
-    parser.epilog = f"The models are {', '.join(_models())}."
+    parser.epilog = f"The built-in models are {', '.join(CLASSIFIERS | DETECTORS)}."
     parser.add_argument(
         "--config",
         metavar="FILE",
@@ -60,7 +59,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="continue from a checkpoint or a run's folder; by default the output, if it has a run",
     )
     declared: set[str] = set()
-    for kind in [Settings] + [task.settings_type for task in TASKS]:
+    for kind in dict.fromkeys([Settings] + [task.settings_type for task in TASKS.values()]):
         title = kind.__name__.replace("Settings", " settings").strip().lower()
         group = parser.add_argument_group(title)
         for name, rules in kind.rules().items():
@@ -90,19 +89,18 @@ def resolve(arguments: argparse.Namespace) -> Request:
         defaults["output"] = Given(f"runs/{file.stem}")
     if arguments.resume:
         path = Path(arguments.resume).expanduser()
+    elif arguments.resume is None:
+        return _parsed(defaults | chosen, complain, None)
     else:
-        fresh = _parsed(defaults | chosen, complain)
-        if arguments.resume is None:
-            return fresh
-        if fresh.settings.output is None:
+        output = (defaults | chosen).get("output", Given("none")).text
+        if (folder := Settings.rules()["output"].parse(output or "none")) is None:
             complain("argument --resume: needs a path, or --output")
-        path = Path(fresh.settings.output, checkpoints.LAST)
-        if not path.exists():
-            return fresh
-    checkpoint = checkpoints.read(path)
+        if not (path := Path(folder, LAST)).exists():
+            return _parsed(defaults | chosen, complain, None)
+    checkpoint = saved_run.read(path, (LAST,))
     saved = {name: Given(text, f"'{path}'") for name, text in checkpoint.settings.items()}
     saved |= {"output": Given(str(checkpoint.path.parent)), "max_steps": Given("none")}
-    return _parsed(_merged(saved, chosen), complain)._replace(checkpoint=checkpoint)
+    return _parsed(_merged(saved, chosen), complain, checkpoint)
 
 
 def _merged(lower: _Layer, upper: _Layer) -> _Layer:
@@ -110,7 +108,7 @@ def _merged(lower: _Layer, upper: _Layer) -> _Layer:
     return {name: given for name, given in lower.items() if name not in overridden} | upper
 
 
-def _parsed(layer: _Layer, complain: _Complain) -> Request:
+def _parsed(layer: _Layer, complain: _Complain, resumed: SavedRun | None) -> Request:
     def refuse(name: str, reason: str) -> NoReturn:
         if (place := layer[name].place) is None:
             complain(f"argument {_flag(name)}: {reason}")
@@ -122,8 +120,21 @@ def _parsed(layer: _Layer, complain: _Complain) -> Request:
         except argparse.ArgumentTypeError as error:
             refuse(name, str(error))
 
-    model = value("model", flags.one_of(_models())) if "model" in layer else Settings.model
-    task_type = _models()[model]
+    shared = Settings.rules()
+    given = {
+        name: value(name, shared[name].parse) for name in ("model", "weights") if name in layer
+    }
+    model, weights = given.get("model"), given.get("weights")
+    if model is None:
+        model = architectures.parse((weights and pretrained.read(weights).model) or Settings.model)
+    elif "weights" not in layer and model.startswith(architectures.TIMM) and "." in model:
+        weights = model  # What follows the dot names weights, as in timm/resnet18.a1_in1k.
+        layer = layer | {"weights": Given(weights)}
+    is_own_file = architectures.file_of(model) is not None
+    finds = resumed.description.finds if resumed and is_own_file else Architecture(model).finds
+    task_type = TASKS[finds]
+    if weights is not None:
+        layer = {name: Given(text) for name, text in task_type.fine_tuning.items()} | layer
     rules = task_type.settings_type.rules()
     for name in layer:
         if name not in _names():
@@ -134,7 +145,7 @@ def _parsed(layer: _Layer, complain: _Complain) -> Request:
     values = {name: value(name, rules[name].parse) for name in layer}
     values["model"] = model
     try:
-        return Request(task_type, task_type.settings_type(**values), None)
+        return Request(task_type, task_type.settings_type(**values), resumed)
     except ConflictError as error:
         sources = {layer[name].place or _flag(name): None for name in error.names if name in layer}
         raise ValueError(f"{' and '.join(sources)}: {error}") from None

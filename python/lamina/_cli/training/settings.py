@@ -3,13 +3,15 @@
 import argparse
 import dataclasses
 import json
+import os
 import re
 import typing
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import lamina
-from lamina._cli import flags
+from lamina._cli import architectures, flags, pretrained
+from lamina._cli.data.splits import Source, within
 from lamina.amp._levels import LEVELS
 
 OPTIMIZERS = ("adamw", "adam", "sgd", "nesterov", "rmsprop")
@@ -74,8 +76,26 @@ class Settings:
     # The ranks share this many images in a batch, unless `batch_size` is set.
     total_batch_size: ClassVar[int] = 64
 
-    model: str = setting("hrnet_w18_small", str, "the model", is_fixed=True)
+    model: str = setting(
+        "hrnet_w18_small",
+        architectures.parse,
+        "a built-in model, FILE.py:NAME or timm/NAME; with weights that name theirs, that one",
+        is_fixed=True,
+    )
+    weights: str | None = setting(
+        None, flags.weights, "a file, a run or a name on Hugging Face to start from"
+    )
     data: str | None = setting(None, flags.path, "the data set's folder; if unset, the digits")
+    train_folder: str | None = setting(
+        None, flags.path_in_data, "the training images, where the data leaves a doubt"
+    )
+    val_folder: str | None = setting(None, flags.path_in_data, "the same for the held-out images")
+    val_every: int | None = setting(
+        None,
+        flags.integer(2),
+        "hold out one in so many training images, and no other split",
+        is_fixed=True,
+    )
     mode: str = setting(
         "graph", flags.one_of(("graph", "eager")), "graph compiles each step; eager does not"
     )
@@ -164,28 +184,27 @@ class Settings:
     )
 
     output: str | None = setting(
-        None, flags.path, "the folder for checkpoints and logs; with --config NAME, runs/NAME"
-    )
-    val_interval: int | None = setting(
         None,
-        _COUNT,
-        "epochs between validations; if unset, 1 with an output, or else only the last",
+        flags.path,
+        "the folder for checkpoints and logs; if unset, runs/NAME with --config NAME, or else a "
+        "new one such as runs/MODEL",
     )
+    val_interval: int | None = setting(None, _COUNT, "epochs between validations; if unset, 1")
     log_interval: int = setting(10, _COUNT, "steps between readings of the loss")
     checkpoint_interval: int = setting(
-        1000,
-        _COUNT,
-        "steps between checkpoints, besides the one after each epoch",
-        applies=lambda settings: settings.output,
+        1000, _COUNT, "steps between checkpoints, besides the one after each epoch"
     )
-    keep_best: int = setting(
-        1, _COUNT, "how many of the best epochs to keep", applies=lambda settings: settings.output
-    )
+    keep_best: int = setting(1, _COUNT, "how many of the best epochs to keep")
 
     def __post_init__(self) -> None:
         if self.warmup_epochs is not None and self.warmup_steps is not None:
             reason = "set either warmup_epochs or warmup_steps, but not both"
             raise ConflictError(reason, "warmup_epochs", "warmup_steps")
+        for name in ("val_folder", "val_annotations"):
+            if self.val_every is not None and getattr(self.source, name) is not None:
+                raise ConflictError(
+                    f"set either val_every or {name}, but not both", "val_every", name
+                )
         if self.schedule == "step" and not self.decay_epochs:
             raise ConflictError("the step schedule needs decay_epochs, such as 8,10", "schedule")
         if self.schedule == "cosine" and self.min_lr > self.lr:
@@ -209,9 +228,32 @@ class Settings:
             for field in dataclasses.fields(cls)
         }
 
+    @property
+    def source(self) -> Source:
+        """The settings that say where the data is."""
+        names = [field.name for field in dataclasses.fields(Source)]
+        return Source(**{name: getattr(self, name, None) for name in names})
+
+    def anchored(self) -> Self:
+        """The same settings, with paths that hold in any working directory."""
+        paths: dict[str, Any] = {}
+        for name, rules in self.rules().items():
+            if (value := getattr(self, name)) is None:
+                continue
+            if rules.parser is flags.path_in_data:
+                paths[name] = os.path.abspath(within(self.data, value))
+            elif (
+                rules.parser is flags.path
+                or (rules.parser is flags.weights and not pretrained.is_on_hub(value))
+                or (name == "model" and architectures.file_of(value))
+            ):
+                paths[name] = os.path.abspath(value)
+        return dataclasses.replace(self, **paths)
+
     def texts(self) -> dict[str, str]:
-        """Every setting, spelled as a flag would be."""
-        return {name: spelling(getattr(self, name)) for name in self.rules()}
+        """Every setting, spelled as a flag would be in any working directory."""
+        anchored = self.anchored()
+        return {name: spelling(getattr(anchored, name)) for name in self.rules()}
 
     def without_effect(self) -> list[str]:
         """The settings that were changed from their defaults in vain."""

@@ -43,8 +43,8 @@ class Trainer:
         if ranks.count > 1:
             # Training never reads the buffers, so they need to agree only for validation.
             self._parallel = DistributedDataParallel(self.model, broadcast_buffers=False)
-        self._accumulate = task.compiled(self._add_gradients)
-        self._finish = task.compiled(self._add_gradients_and_update)
+        self._accumulate = task.predictor.compiled(self._add_gradients)
+        self._finish = task.predictor.compiled(self._add_gradients_and_update)
 
     @property
     def result(self) -> nn.Module:

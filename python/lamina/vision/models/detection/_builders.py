@@ -6,7 +6,7 @@ from typing import Any
 
 from lamina import nn
 from lamina.vision.models._registry import detector
-from lamina.vision.models.detection._weights import Weights, state_of
+from lamina.vision.models.detection._weights import Weights, following_runs, state_of
 from lamina.vision.models.detection.backbone_utils import BackboneWithFPN, resnet_fpn_backbone
 from lamina.vision.models.detection.faster_rcnn import FasterRCNN, FastRCNNPredictor, TwoMLPHead
 from lamina.vision.models.detection.mask_rcnn import MaskRCNN, MaskRCNNHeads, MaskRCNNPredictor
@@ -72,6 +72,7 @@ def _on_resnet50[Model: FasterRCNN](
 
 
 @detector
+@following_runs
 def faster_rcnn_resnet50_fpn(**options: Any) -> FasterRCNN:
     """Faster R-CNN on ResNet-50 with a feature pyramid, with 41.8 M parameters by default.
 
@@ -89,6 +90,7 @@ def faster_rcnn_resnet50_fpn(**options: Any) -> FasterRCNN:
 
 
 @detector
+@following_runs
 def mask_rcnn_resnet50_fpn(**options: Any) -> MaskRCNN:
     """`faster_rcnn_resnet50_fpn` with masks, and with 44.4 M parameters by default."""
     return _on_resnet50(MaskRCNN, **options)
@@ -142,6 +144,7 @@ def _small[Model: FasterRCNN](
 
 
 @detector
+@following_runs
 def faster_rcnn_small(*, num_classes: int = _COCO_CLASSES, **options: Any) -> FasterRCNN:
     """A Faster R-CNN for images of about 128 pixels, which learns from scratch on a CPU.
 
@@ -152,6 +155,7 @@ def faster_rcnn_small(*, num_classes: int = _COCO_CLASSES, **options: Any) -> Fa
 
 
 @detector
+@following_runs
 def mask_rcnn_small(*, num_classes: int = _COCO_CLASSES, **options: Any) -> MaskRCNN:
     """`faster_rcnn_small` with masks."""
     masks: dict[str, Any] = {
