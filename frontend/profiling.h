@@ -26,7 +26,7 @@ inline runtime::Profiled ProfileStage(std::string_view name) {
 inline runtime::Profiled ProfileOp(std::string_view name, std::span<const Tensor> operands) {
   if (!runtime::IsProfiling() || CurrentModes().tape != nullptr) return {};
   runtime::Span span = SpanAtCurrentLine(runtime::Span::Kind::kOp, name);
-  for (const Tensor& operand : operands) span.shapes.push_back(operand->sizes());
+  for (const Tensor& operand : operands) span.shapes.push_back(Evaluate(operand->sizes()));
   return runtime::Profiled(std::move(span));
 }
 

@@ -36,7 +36,7 @@ Preference Dense(const Shape& shape, const Dims& order) {
 Dims OrderOf(const Shape& shape, const Preference& preference) {
   Dims sizes;
   for (const Size size : shape) sizes.push_back(size == 1 ? 1 : 2);
-  return ir::OrderOf(sizes, preference);
+  return ir::OrderOf(ToShape(sizes), ToShape(preference));
 }
 
 class LayoutAssigner {

@@ -166,8 +166,9 @@ class Engine final : public BackwardPass {
   Tensor Seed(size_t position) const {
     const Tensor& root = request_.roots[position];
     if (const Tensor& given = request_.grads[position]) {
-      Require(given->sizes() == root->sizes(), ErrorKind::kRuntime, "Mismatch in shape: gradient ",
-              position, " has shape ", given->sizes(), " and its tensor has ", root->sizes());
+      Require(AreEqual(given->sizes(), root->sizes()), ErrorKind::kRuntime,
+              "Mismatch in shape: gradient ", position, " has shape ", given->sizes(),
+              " and its tensor has ", root->sizes());
       return given;
     }
     Require(root->geometry.count() == 1, ErrorKind::kRuntime,

@@ -11,7 +11,7 @@ namespace lamina::frontend {
 namespace {
 
 // The view as a map into a vector that starts at element `start` of the storage.
-ir::ViewMap FlatMap(const Geometry& view, int64_t start) {
+ir::ViewMap FlatMap(const Geometry& view, Size start) {
   ir::ViewMap map{.offsets = {view.offset - start}};
   for (int64_t dim = 0; dim < view.rank(); ++dim) map.Append(view.sizes[dim], 0, view.strides[dim]);
   return map;
@@ -20,8 +20,8 @@ ir::ViewMap FlatMap(const Geometry& view, int64_t start) {
 }  // namespace
 
 Tensors StridedReadNode::Backward(Tensors grads, const NeedsGrad& /*needs*/) {
-  const int64_t start = std::min(whole_.offset, view_.offset);
-  const int64_t end = std::max(whole_.offset + whole_.span(), view_.offset + view_.span());
+  const Size start = Min(whole_.offset, view_.offset);
+  const Size end = Max(whole_.offset + whole_.span(), view_.offset + view_.span());
   TensorBuilder builder;
   const ir::Value grad = builder.Wrap(grads.front());
   // For each element of that vector, the sum over the positions of `geometry` that show it.

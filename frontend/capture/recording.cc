@@ -42,7 +42,7 @@ void Recording::Disown() {
   }
   for (const Slot& slot : slots_) {
     const std::shared_ptr<Storage> storage = slot.storage.lock();
-    if (storage && slot.contents.empty()) storage->Allocate();
+    if (storage && slot.contents.empty() && storage->count().is_static()) storage->Allocate();
   }
 }
 
@@ -67,7 +67,8 @@ ValueId Recording::Apply(const ir::OpDef& op, const ValueIds& operands, ir::Attr
                          const SourceLine* line) {
   ir::TypeRefs types;
   for (const ValueId operand : operands) types.push_back(&trace_.types[operand]);
-  const ir::Types results = op.infer({op, types, attrs});
+  const ir::Types results =
+      op.infer != nullptr ? op.infer({op, types, attrs}) : ir::Infer({op, types, attrs});
   return trace_.AddOp({&op, std::move(attrs), operands, {}, line, false, guard}, results).front();
 }
 
@@ -78,7 +79,13 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry
   if (!slot.is_outside || type.is_empty())
     return Apply(ir::kEmpty, {}, ir::TypeAttrs(type), nullptr);
 
-  std::byte* address = storage->AddressOf(geometry.offset);
+  if (!geometry.is_static() && !Covers(geometry, *storage)) {
+    // Which part of a weight a program reads is for each run to compute.
+    const Geometry flat = Geometry::RowMajor({storage->count()});
+    return Apply(ir::kView, {Enter(storage, flat)}, FindWindow(flat, geometry).map.ToAttrs(),
+                 nullptr);
+  }
+  std::byte* address = storage->AddressOf(geometry.offset.value());
   if (storage->IsShared() && storage->device().is_cpu()) {
     // NumPy may change the memory before the graph runs.
     const Tensor snapshot =
@@ -96,7 +103,7 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry
     slot.entries.push_back({geometry, std::ssize(trace_.inputs)});
   }
   if (Recorder* recorder = Recorder::Current())
-    recorder->NoteInput(address, storage, geometry.offset);
+    recorder->NoteInput(address, storage, geometry.offset.value());
   arguments_.emplace_back(address);
   return trace_.AddInput(std::move(type), geometry.Layout());
 }
@@ -119,6 +126,11 @@ std::pair<Recording::Content, ir::ViewMap> Recording::Locate(Content content,
 
 ValueId Recording::Read(const TensorImpl& tensor, const SourceLine* line) {
   if (tensor.is_literal) return trace_.AddLiteral(tensor.number);
+  if (const Formula* formula = tensor.formula.get()) {
+    ValueIds operands;
+    for (const Tensor& operand : formula->operands) operands.push_back(Read(*operand, line));
+    return Apply(*formula->op, operands, formula->attrs, line);
+  }
   if (tensor.is_number()) {
     arguments_.emplace_back(tensor.number.bits());
     return trace_.AddInput(tensor.type());

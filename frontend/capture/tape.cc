@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "frontend/capture/early_check.h"
+#include "frontend/capture/host_reads.h"
 #include "frontend/capture/range_proof.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/profiling.h"
@@ -269,6 +270,7 @@ void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
                           (access == Access::kReadAndWrite && tape->Reads(*tensor.storage)))) {
     tape->Break(reason);
   }
+  NoteHostRead(tensor.storage);
   DeclineReplay("Python reads the values of a tensor");
 }
 

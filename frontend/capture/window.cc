@@ -2,41 +2,45 @@
 
 #include <variant>
 
+#include "runtime/base/size_oracle.h"
+
 namespace lamina::frontend {
 namespace {
 
 // The map from `view` into `whole`; or else the stride of a dimension of `whole` that the view
 // crosses into from the next inner one.
-std::variant<ir::ViewMap, int64_t> TryMap(const Geometry& whole, const Geometry& view) {
+std::variant<ir::ViewMap, Size> TryMap(const Geometry& whole, const Geometry& view) {
   ir::ViewMap map;
-  Dims last;
+  Shape last;
   for (int64_t dim = 0; dim < whole.rank(); ++dim) {
-    last.push_back(view.offset / whole.strides[dim] % whole.sizes[dim]);
+    const Size steps =
+        whole.sizes[dim] == 1 ? 0 : DivideWithRemainder(view.offset, whole.strides[dim]).quotient;
+    last.push_back(steps == 0 ? 0 : DivideWithRemainder(steps, whole.sizes[dim]).remainder);
     map.offsets.push_back(last.back());
   }
   for (int64_t dim = 0; dim < view.rank(); ++dim) {
-    const int64_t stride = view.sizes[dim] == 1 ? 0 : view.strides[dim];
+    const Size stride = view.sizes[dim] == 1 ? 0 : view.strides[dim];
     int64_t axis = ir::ViewMap::kNoAxis;
     for (int64_t candidate = 0; candidate < whole.rank(); ++candidate) {
-      const int64_t unit = whole.strides[candidate];
+      const Size unit = whole.strides[candidate];
       if (unit <= stride && stride < unit * whole.sizes[candidate]) axis = candidate;
     }
     if (axis == ir::ViewMap::kNoAxis) {
       map.Append(view.sizes[dim], axis, 0);
       continue;
     }
-    const int64_t step = stride / whole.strides[axis];
-    if (step * whole.strides[axis] != stride) return whole.strides[axis];
-    last[axis] += step * (view.sizes[dim] - 1);
+    const std::optional<Size> step = DivideEvenly(stride, whole.strides[axis]);
+    if (!step) return whole.strides[axis];
+    last[axis] += *step * (view.sizes[dim] - 1);
     if (last[axis] >= whole.sizes[axis]) return whole.strides[axis] * whole.sizes[axis];
-    map.Append(view.sizes[dim], axis, step);
+    map.Append(view.sizes[dim], axis, *step);
   }
   return map;
 }
 
 // Lists the dimensions in memory order, and merges the one of this stride with the next inner one.
-Geometry Merged(const Geometry& whole, int64_t stride) {
-  Dims sizes;
+Geometry Merged(const Geometry& whole, Size stride) {
+  Shape sizes;
   bool joins_previous = false;
   for (const int64_t dim : whole.order()) {
     if (whole.sizes[dim] == 1) continue;
@@ -61,7 +65,7 @@ Window FindWindow(const Geometry& whole, const Geometry& view) {
       window.map = std::move(*map);
       return window;
     }
-    window.whole = Merged(window.whole, std::get<int64_t>(outcome));
+    window.whole = Merged(window.whole, std::get<Size>(outcome));
     window.is_reshaped = true;
   }
   Fail(ErrorKind::kInternal, "a view of sizes ", view.sizes, " lies outside its storage");

@@ -41,15 +41,14 @@ void StartedCollective::Issue(const ir::OpDef& op, const Tensors& operands, cons
   Require(IsRowMajor(*input) && (!in_place || type == input->type()), ErrorKind::kValue, op.name,
           ": needs a contiguous tensor, and in place one of its result's type");
   Settle(*input, in_place ? Access::kReadAndWrite : Access::kRead, "a collective starts at once");
-  result_ = in_place
-                ? input
-                : Allocate(type.dtype, Geometry::RowMajor(Evaluate(type.shape)), input->device());
+  result_ =
+      in_place ? input : Allocate(type.dtype, Geometry::RowMajor(type.shape), input->device());
   input_storage_ = input->storage;
   output_storage_ = result_->storage;
 
   const runtime::CollectiveStep step = codegen::MakeCollectiveStep(signature);
   runtime::Collective call = step.call;
-  call.sizes = input->sizes();
+  call.sizes = Evaluate(input->sizes());
   call.send_counts = Evaluate(step.send_counts);
   call.receive_counts = Evaluate(step.receive_counts);
   if (operands.size() > 1) call.step = operands[1]->number.ToInt();
@@ -60,7 +59,7 @@ void StartedCollective::Issue(const ir::OpDef& op, const Tensors& operands, cons
   }
   const void* from = input->data();
   void* to = result_->data();
-  const int64_t output_count = result_->geometry.count();
+  const int64_t output_count = result_->geometry.count().value();
   const Unlocked unlocked;
   pending_ = runtime::distributed::Issue(std::move(call), from, to, output_count);
 }

@@ -11,6 +11,7 @@
 #include "ir/ops/elementwise.h"
 #include "ir/ops/evaluate.h"
 #include "runtime/backend.h"
+#include "runtime/base/size_oracle.h"
 
 namespace lamina::frontend {
 namespace {
@@ -31,12 +32,21 @@ void ApplyAutocast(ir::Autocast policy, Tensors& operands) {
 Tensor ComputeNumber(const Resolution& resolution, const Tensors& operands) {
   const OpForm& form = resolution.form;
   const ir::Signature signature(*form.op, ir::RefsTo(form.operand_types), form.attrs);
-  if (form.op->kind == ir::OpKind::kSize)
-    return WrapNumber(signature.Sizes("value").front().value());
-  std::vector<Number> numbers;
-  for (const Tensor& operand : operands) numbers.push_back(operand->number);
-  return WrapNumber(ir::EvaluateOnNumbers(signature, numbers),
-                    std::ranges::all_of(operands, &TensorImpl::is_literal));
+  Tensor result;
+  if (form.op->kind == ir::OpKind::kSize) {
+    const Size size = signature.Sizes("value").front();
+    if (size.is_static()) return WrapNumber(size.value());
+    result = WrapNumber(CurrentOracle() == nullptr ? size.value() : CurrentOracle()->Example(size));
+  } else {
+    std::vector<Number> numbers;
+    for (const Tensor& operand : operands) numbers.push_back(operand->number);
+    result = WrapNumber(ir::EvaluateOnNumbers(signature, numbers),
+                        std::ranges::all_of(operands, &TensorImpl::is_literal));
+    if (std::ranges::none_of(operands, [](const Tensor& it) { return it->formula != nullptr; }))
+      return result;
+  }
+  result->formula = std::make_shared<Formula>(form.op, form.attrs, operands);
+  return result;
 }
 
 // Runs a composite as its parts, each of which autograd then follows.
@@ -145,7 +155,7 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
       return ApplyThenCopy(op, std::move(operands), attrs, out);
     }
   }
-  if (expands) return Expand(op, operands, attrs);
+  if (expands) return Expand(op, operands, resolution->form.attrs);
   if (!types.empty() && types.front().is_number()) return {ComputeNumber(*resolution, operands)};
 
   Tensors results = Targets(op, operands, out, types.size());

@@ -14,7 +14,7 @@ enum class Overlap : uint8_t { kNone, kPartial, kSameElements };
 Overlap OverlapOf(const TensorImpl& a, const TensorImpl& b) {
   if (a.is_number() || a.device() != b.device()) return Overlap::kNone;
   const auto end = [](const TensorImpl& tensor) {
-    return tensor.data() + (tensor.geometry.span() * ItemSize(tensor.dtype()));
+    return tensor.data() + (tensor.geometry.span().value() * ItemSize(tensor.dtype()));
   };
   if (a.data() >= end(b) || b.data() >= end(a)) return Overlap::kNone;
   const bool is_same = a.data() == b.data() && a.dtype() == b.dtype() && a.sizes() == b.sizes() &&
@@ -95,7 +95,7 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
         numbers.push_back(tensor->number.bits());
       } else {
         addresses.push_back(tensor->data());
-        elements += tensor->geometry.count();
+        elements += tensor->geometry.count().value();
       }
     }
   }

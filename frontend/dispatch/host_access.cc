@@ -16,17 +16,18 @@ Tensor ReadableOnHost(const Tensor& tensor, std::string_view reason) {
 }
 
 void ForEachElement(const TensorImpl& tensor, const std::function<void(std::byte*)>& visit) {
-  const Geometry& geometry = tensor.geometry;
+  const Dims sizes = Evaluate(tensor.sizes());
+  const Dims strides = Evaluate(tensor.geometry.strides);
   const int64_t item_size = ItemSize(tensor.dtype());
   std::byte* const first = tensor.data();
-  Dims position(geometry.rank());
+  Dims position(tensor.rank());
   int64_t offset = 0;
-  for (int64_t remaining = geometry.count(); remaining > 0; --remaining) {
+  for (int64_t remaining = tensor.geometry.count().value(); remaining > 0; --remaining) {
     visit(first + (offset * item_size));
-    for (int64_t dim = geometry.rank() - 1; dim >= 0; --dim) {
-      offset += geometry.strides[dim];
-      if (++position[dim] < geometry.sizes[dim]) break;
-      offset -= std::exchange(position[dim], 0) * geometry.strides[dim];
+    for (int64_t dim = tensor.rank() - 1; dim >= 0; --dim) {
+      offset += strides[dim];
+      if (++position[dim] < sizes[dim]) break;
+      offset -= std::exchange(position[dim], 0) * strides[dim];
     }
   }
 }
@@ -52,7 +53,7 @@ Tensor FindNonzero(const Tensor& tensor) {
   ForEachElement(*values, [&](const std::byte* element) {
     if (Number::Load(values->dtype(), element).ToBool()) {
       for (int64_t dim = 0; dim < row_major.rank(); ++dim) {
-        positions.push_back(flat / row_major.strides[dim] % row_major.sizes[dim]);
+        positions.push_back(flat / row_major.strides[dim].value() % row_major.sizes[dim].value());
       }
       ++count;
     }
@@ -64,7 +65,7 @@ Tensor FindNonzero(const Tensor& tensor) {
 
 Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes, DType dtype,
                     Device device) {
-  Tensor tensor = Allocate(dtype, Geometry::RowMajor(sizes), device);
+  Tensor tensor = Allocate(dtype, Geometry::RowMajor(ToShape(sizes)), device);
   std::vector<std::byte> converted;
   if (source_dtype != dtype) {
     converted.resize(tensor->storage->bytes());

@@ -8,7 +8,7 @@
 
 namespace lamina::frontend {
 
-using IndexItem = std::variant<int64_t, ir::Range, ir::NewAxis, ir::Ellipsis, Tensor>;
+using IndexItem = std::variant<int64_t, Size, ir::Range, ir::NewAxis, ir::Ellipsis, Tensor>;
 
 // Tensors may be padded.
 Tensor GetItem(Tensor tensor, std::vector<IndexItem> items);

@@ -1,6 +1,7 @@
 #include "frontend/dispatch/resolution.h"
 
 #include "frontend/graph/recent_cache.h"
+#include "runtime/base/size_oracle.h"
 
 namespace lamina::frontend {
 namespace {
@@ -18,7 +19,7 @@ void AddTensor(KeyWriter& key, const TensorImpl& tensor, bool needs_grad) {
 }
 
 void RequireFits(const ir::OpDef& op, const ir::TensorType& result, const TensorImpl& target) {
-  Require(!target.is_number() && result.shape == ToShape(target.sizes()), ErrorKind::kRuntime,
+  Require(!target.is_number() && AreEqual(result.shape, target.sizes()), ErrorKind::kRuntime,
           op.name, ": a result of shape ", result.shape, " cannot be written to ", target.type());
   Require(ir::CanCast(result.dtype, target.dtype()), ErrorKind::kRuntime, op.name, ": result type ",
           result.dtype, " can't be cast to the desired output type ", target.dtype());
@@ -31,24 +32,26 @@ void RequireFits(const ir::OpDef& op, const ir::TensorType& result, const Tensor
 std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands,
                                     const ir::Attrs& attrs, const Tensor& out,
                                     const NeedsGrad& needs) {
-  auto resolution = std::make_shared<Resolution>(OpForm{&op, attrs});
+  auto resolution = std::make_shared<Resolution>(OpForm{&op, WithExtents(op, attrs)});
   OpForm& form = resolution->form;
-  SmallVector<const Dims*> strides;
+  SmallVector<const Shape*> strides;
   for (const Tensor& operand : operands) {
     form.operand_types.push_back(operand->type());
     strides.push_back(&operand->geometry.strides);
   }
-  const ir::Signature signature(op, ir::RefsTo(form.operand_types), attrs);
+  const ir::Signature signature(op, ir::RefsTo(form.operand_types), form.attrs);
   form.result_types = ir::Infer(signature);
   Require(!out || !form.result_types.empty(), ErrorKind::kType, op.name, " has no result to write");
 
   const Tensors targets = Targets(op, operands, out, form.result_types.size());
   for (size_t i = 0; i < targets.size(); ++i) {
-    const ir::TensorType& type = form.result_types[i];
+    ir::TensorType& type = form.result_types[i];
+    type.shape = Extents(type.shape);
     resolution->result_geometries.push_back(
-        Geometry::Dense(Evaluate(type.shape), ir::ResultOrder(signature, strides, type)));
+        Geometry::Dense(type.shape, ir::ResultOrder(signature, strides, type)));
     if (!targets[i]) continue;
     RequireFits(op, type, *targets[i]);
+    type.shape = targets[i]->sizes();
     Require(targets[i] == out || type == targets[i]->type(), ErrorKind::kRuntime, op.name,
             ": cannot update ", targets[i]->type(), " with ", type);
     resolution->overwritten.push_back(static_cast<int64_t>(i));
@@ -69,6 +72,8 @@ std::shared_ptr<Resolution> Resolve(const ir::OpDef& op, const Tensors& operands
   KeyWriter writer;
   writer.Add(&op);
   writer.Add(static_cast<int64_t>(ir::DefaultFloat()));
+  // Each trace of a program must be asked the type rule's questions anew.
+  if (const SizeOracle* oracle = CurrentOracle()) writer.Add(-oracle->serial());
   writer.Add(std::ssize(operands));
   writer.Add(attrs, /*with_sizes=*/true);
   for (size_t i = 0; i < operands.size(); ++i) AddTensor(writer, *operands[i], needs[i]);
@@ -76,6 +81,14 @@ std::shared_ptr<Resolution> Resolve(const ir::OpDef& op, const Tensors& operands
   const Digest key = writer.Finish();
   if (std::shared_ptr<Resolution> known = cache.Find(key)) return known;
   return cache.Insert(key, WorkOut(op, operands, attrs, out, needs));
+}
+
+ir::Attrs WithExtents(const ir::OpDef& op, ir::Attrs attrs) {
+  for (size_t i = 0; i < std::min(attrs.size(), op.attrs.size()); ++i) {
+    auto* sizes = std::get_if<Shape>(&attrs[i]);
+    if (sizes != nullptr && !op.attrs[i].holds_offsets) *sizes = Extents(*sizes);
+  }
+  return attrs;
 }
 
 Tensors Targets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,

@@ -30,6 +30,9 @@ std::shared_ptr<Resolution> Resolve(const ir::OpDef& op, const Tensors& operands
                                     const ir::Attrs& attrs, const Tensor& out,
                                     const NeedsGrad& needs);
 
+// The attributes, with the `Extents` of those that are lengths.
+ir::Attrs WithExtents(const ir::OpDef& op, ir::Attrs attrs);
+
 // For each result, the existing tensor that it is written to, or null.
 Tensors Targets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,
                 size_t result_count);

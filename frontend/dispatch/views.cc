@@ -3,9 +3,11 @@
 #include "frontend/autograd/history.h"
 #include "frontend/autograd/op_node.h"
 #include "frontend/dispatch/dispatch.h"
+#include "frontend/dispatch/resolution.h"
 #include "frontend/modes.h"
 #include "frontend/staging/choices.h"
 #include "ir/ops/views.h"
+#include "runtime/base/size_oracle.h"
 
 namespace lamina::frontend {
 namespace {
@@ -19,30 +21,32 @@ Tensor MakeView(const Tensor& source, Geometry geometry, const std::shared_ptr<N
 }
 
 std::optional<Geometry> Reshaped(const Geometry& geometry, const Shape& shape) {
-  const std::optional<Shape> strides =
-      ir::ReshapeStrides(ToShape(geometry.sizes), ToShape(geometry.strides), shape);
+  const std::optional<Shape> strides = ir::ReshapeStrides(geometry.sizes, geometry.strides, shape);
   if (!strides) return std::nullopt;
-  return Geometry{Evaluate(shape), Evaluate(*strides), geometry.offset};
+  return Geometry{shape, *strides, geometry.offset};
 }
 
-Shape WithInferredSize(const Tensor& tensor, const Dims& given) {
-  Shape shape = ToShape(given);
+Shape WithInferredSize(const Tensor& tensor, const Shape& given) {
+  Shape shape = Extents(given);
   Size* unknown = std::ranges::find(shape, -1);
   if (unknown == shape.end()) return shape;
   *unknown = 1;
-  const std::optional<Size> size = ExactDiv(tensor->geometry.count(), Product(shape));
+  const std::optional<Size> size = DivideEvenly(tensor->geometry.count(), Product(shape));
   Require(size && !shape.contains(-1), ErrorKind::kRuntime, "shape ", given,
           " is invalid for a tensor of ", tensor->geometry.count(), " elements");
   *unknown = size.value_or(0);
-  return shape;
+  return Extents(shape);
 }
 
 }  // namespace
 
 Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs) {
+  std::optional<ir::Attrs> extents;
+  if (CurrentOracle() != nullptr) extents = WithExtents(op, attrs);
+  const ir::Attrs& settled = extents ? *extents : attrs;
   ir::Types types;
   for (const Tensor& operand : operands) types.push_back(operand->type());
-  const ir::Signature signature(op, ir::RefsTo(types), attrs);
+  const ir::Signature signature(op, ir::RefsTo(types), settled);
   ir::Types results = ir::Infer(signature);
   Product(results.front().shape);  // Raises if the number of elements overflows.
 
@@ -54,12 +58,12 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
     const Tensor copy =
         NewTensor(source->dtype(), Geometry::RowMajor(source->sizes()), source->device());
     CopyInto(copy, std::exchange(source, copy));
-    geometry = Geometry::RowMajor(Evaluate(results.front().shape));
+    geometry = Geometry::RowMajor(results.front().shape);
   }
   std::shared_ptr<Node> node;
   if (IsTracked(source)) {
     node = std::make_shared<OpNode>(
-        std::make_shared<OpForm>(&op, attrs, std::move(types), std::move(results)),
+        std::make_shared<OpForm>(&op, settled, std::move(types), std::move(results)),
         std::span(&source, 1));
   }
   return MakeView(source, std::move(*geometry), node);
@@ -71,7 +75,10 @@ Tensor View(const Tensor& tensor, const ir::ViewMap& map) {
 
 Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
   SettleMemory(*tensor);
-  const auto is_negative = [](int64_t value) { return value < 0; };
+  geometry.sizes = Extents(geometry.sizes);
+  // A stride of 0 repeats elements, which changes what a write means.
+  for (Size& stride : geometry.strides) stride = AreEqual(stride, 0) ? 0 : stride;
+  const auto is_negative = [](Size value) { return value < 0; };
   Require(geometry.sizes.size() == geometry.strides.size() &&
               std::ranges::none_of(geometry.sizes, is_negative) &&
               std::ranges::none_of(geometry.strides, is_negative) && geometry.offset >= 0,
@@ -80,25 +87,26 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
           " must not be negative, and there must be a stride for each size");
   Size last = geometry.offset;
   for (int64_t dim = 0; dim < geometry.rank(); ++dim)
-    last += Size(geometry.sizes[dim] - 1) * geometry.strides[dim];
-  Require(Product(ToShape(geometry.sizes)) == 0 || last.value() < tensor->storage->count(),
-          ErrorKind::kRuntime, "as_strided: sizes ", geometry.sizes, ", strides ", geometry.strides,
-          " and offset ", geometry.offset, " are out of bounds for a storage of ",
-          tensor->storage->count(), " elements");
+    last += (geometry.sizes[dim] - 1) * geometry.strides[dim];
+  Require(geometry.count() == 0 || last < tensor->storage->count(), ErrorKind::kRuntime,
+          "as_strided: sizes ", geometry.sizes, ", strides ", geometry.strides, " and offset ",
+          geometry.offset, " are out of bounds for a storage of ", tensor->storage->count(),
+          " elements");
   const std::shared_ptr<Node> node =
       IsTracked(tensor) ? StridedViewNode(tensor, geometry) : nullptr;
   return MakeView(tensor, std::move(geometry), node);
 }
 
-Tensor Reshape(const Tensor& tensor, const Dims& shape) {
+Tensor Reshape(const Tensor& tensor, const Shape& shape) {
   SettleStrides(*tensor);
   return ApplyView(ir::kReshape, {tensor}, {WithInferredSize(tensor, shape)});
 }
 
-Tensor ReshapeWithoutCopy(const Tensor& tensor, const Dims& shape) {
+Tensor ReshapeWithoutCopy(const Tensor& tensor, const Shape& shape) {
   SettleStrides(*tensor);
   const Shape full = WithInferredSize(tensor, shape);
-  Require(Product(full) != tensor->geometry.count() || Reshaped(tensor->geometry, full).has_value(),
+  Require(!AreEqual(Product(full), tensor->geometry.count()) ||
+              Reshaped(tensor->geometry, full).has_value(),
           ErrorKind::kRuntime,
           "view size is not compatible with the tensor's size and stride: sizes ", tensor->sizes(),
           " with strides ", tensor->geometry.strides, " cannot be seen as ", full,
@@ -111,21 +119,21 @@ Tensor Permute(const Tensor& tensor, const Dims& order) {
   for (const int64_t dim : order) dims.push_back(ir::WrapDim(dim, tensor->rank()));
   Require(std::ranges::is_permutation(dims, ir::DimRange(0, tensor->rank())), ErrorKind::kRuntime,
           "permute: ", order, " must name each of the ", tensor->rank(), " dimensions once");
-  return View(tensor, ir::ViewMap::Permutation(ToShape(tensor->sizes()), dims));
+  return View(tensor, ir::ViewMap::Permutation(tensor->sizes(), dims));
 }
 
-Tensor Expand(const Tensor& tensor, const Dims& shape) {
-  const Shape from = ToShape(tensor->sizes());
-  Shape to = ToShape(shape);
+Tensor Expand(const Tensor& tensor, const Shape& shape) {
+  const Shape& from = tensor->sizes();
+  Shape to = Extents(shape);
   const int64_t lead = std::ssize(to) - std::ssize(from);
   for (int64_t dim = 0; lead >= 0 && dim < std::ssize(from); ++dim) {
     if (to[lead + dim] == -1) to[lead + dim] = from[dim];
   }
-  Require(ir::BroadcastsTo(from, to) &&
-              std::ranges::all_of(to, [](Size size) { return size.value() >= 0; }),
-          ErrorKind::kRuntime,
-          "expand: only sizes of 1 can be expanded, and dimensions added in front, but got ", shape,
-          " for ", from);
+  Require(
+      ir::BroadcastsTo(from, to) && std::ranges::all_of(to, [](Size size) { return size >= 0; }),
+      ErrorKind::kRuntime,
+      "expand: only sizes of 1 can be expanded, and dimensions added in front, but got ", shape,
+      " for ", from);
   return View(tensor, ir::ViewMap::Broadcast(from, to));
 }
 

@@ -13,10 +13,10 @@ Tensor View(const Tensor& tensor, const ir::ViewMap& map);
 Tensor AsStrided(const Tensor& tensor, Geometry geometry);
 
 // These take arguments as Python gives them: dimensions may be negative, and a size may be -1.
-Tensor Reshape(const Tensor& tensor, const Dims& shape);
-Tensor ReshapeWithoutCopy(const Tensor& tensor, const Dims& shape);
+Tensor Reshape(const Tensor& tensor, const Shape& shape);
+Tensor ReshapeWithoutCopy(const Tensor& tensor, const Shape& shape);
 Tensor Permute(const Tensor& tensor, const Dims& order);
-Tensor Expand(const Tensor& tensor, const Dims& shape);
+Tensor Expand(const Tensor& tensor, const Shape& shape);
 
 // Gives `tensor` the geometry and history of a view of it.
 void BecomeView(const Tensor& tensor, const Tensor& view);

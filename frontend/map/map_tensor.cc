@@ -21,7 +21,7 @@ Tensor Flattened(const Tensor& keys) {
 }
 
 // The shape of a row of `column` for each position in `shape`.
-Dims WithRows(Dims shape, const Column& column) {
+Shape WithRows(Shape shape, const Column& column) {
   shape.append(column.rows->sizes().begin() + 1, column.rows->sizes().end());
   return shape;
 }
@@ -59,7 +59,7 @@ class MapTensor::LookupNode : public Node {
 MapTensor::MapTensor(Initializer initializer)
     : initializer_(std::move(initializer)),
       table_(initializer_.mean->device()),
-      values_(table_.AddColumn(initializer_.mean->sizes(), initializer_.mean->dtype())) {
+      values_(table_.AddColumn(Evaluate(initializer_.mean->sizes()), initializer_.mean->dtype())) {
   initializer_.mean = Detach(initializer_.mean);
 }
 
@@ -84,7 +84,7 @@ Tensor MapTensor::Present(const Tensor& slots) const {
 
 Tensor MapTensor::Assigned(const Column& column, const Tensor& keys, const Tensor& rows) const {
   if (rows->is_number()) return rows;
-  const Dims shape = WithRows(keys->sizes(), column);
+  const Shape shape = WithRows(keys->sizes(), column);
   Require(ir::BroadcastsTo(ToShape(rows->sizes()), ToShape(shape)), ErrorKind::kRuntime,
           "keys of shape ", keys->sizes(), " take rows of shape ", shape, ", but got ",
           rows->sizes());

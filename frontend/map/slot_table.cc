@@ -52,7 +52,8 @@ std::shared_ptr<Column> SlotTable::AddColumn(const Dims& row_shape, DType dtype)
           "the rows of a MapTensor must have positive sizes, but got ", row_shape);
   Dims sizes = row_shape;
   sizes.insert(sizes.begin(), capacity());
-  auto column = std::make_shared<Column>(AllocateZeros(dtype, Geometry::RowMajor(sizes), device()));
+  auto column =
+      std::make_shared<Column>(AllocateZeros(dtype, Geometry::RowMajor(ToShape(sizes)), device()));
   std::erase_if(columns_, [](const auto& other) { return other.expired(); });
   columns_.push_back(column);
   return column;
@@ -87,7 +88,7 @@ Tensor SlotTable::Slots(const Tensor& keys, bool reserve) {
           "a compiled call on another thread is using this MapTensor; threads can share one only "
           "if they insert no keys, or take turns");
   last_requester_ = std::this_thread::get_id();
-  if (reserve) MakeRoom(keys->geometry.count());
+  if (reserve) MakeRoom(keys->geometry.count().value());
   auto request = std::make_unique<Request>(index_, capacity());
   void* words = request->words.data();
   const auto storage =
@@ -145,7 +146,7 @@ void SlotTable::Compact(int64_t key_count) {
 
 void SlotTable::Resize(int64_t new_capacity, const Tensor& kept) {
   const auto columns = Columns();
-  const int64_t count = kept ? kept->geometry.count() : std::min(capacity(), new_capacity);
+  const int64_t count = kept ? kept->geometry.count().value() : std::min(capacity(), new_capacity);
   Tensors others;  // The new rows, and once they are in place the old ones.
   for (const auto& column : columns) {
     ir::TensorType type = column->rows->type();

@@ -45,7 +45,7 @@ class SlotTable {
   void MarkAll(ir::MapEvent event) const;
 
  private:
-  int64_t capacity() const { return flags_->rows->sizes().front(); }
+  int64_t capacity() const { return flags_->rows->sizes().front().value(); }
   bool HasPendingLookups() const;
   bool HasPendingWrites() const;
   Tensor Slots(const Tensor& keys, bool reserve);

@@ -15,7 +15,7 @@ class WeightNames {
     for (const auto& [name, tensor] : named) {
       const Geometry whole = Geometry::RowMajor(tensor->sizes());
       if (whole.count() == tensor->storage->count() && whole.SameElements(tensor->geometry))
-        given_.try_emplace(tensor->storage.get(), name, tensor->sizes());
+        given_.try_emplace(tensor->storage.get(), name, Evaluate(tensor->sizes()));
     }
   }
 

@@ -40,7 +40,7 @@ class Generalizer {
   GeneralTrace Run() && {
     for (Trace::Op& op : trace_.ops) SolveOp(op);
     trace_.ForEachSize([&](Size& size) { Solve(size, nullptr); });
-    std::vector<Formula> formulas;
+    std::vector<InputFormula> formulas;
     formulas.reserve(trace_.inputs.size());
     for (size_t input = 0; input < trace_.inputs.size(); ++input)
       formulas.push_back(FormulaOf(input));
@@ -87,7 +87,7 @@ class Generalizer {
     }
   }
 
-  Formula FormulaOf(size_t input) {
+  InputFormula FormulaOf(size_t input) {
     const auto line = [&] { return FirstLineWith(trace_, trace_.inputs[input].value); };
     const auto of = [&](const auto& read) {
       return Collect(samples_,

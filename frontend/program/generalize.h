@@ -15,11 +15,11 @@ struct RandomNumber {
 };
 
 // For a number, its value. For a tensor, a `Size`: its offset in its weight.
-using Formula = std::variant<Number, Size, RealFormula, RandomNumber>;
+using InputFormula = std::variant<Number, Size, RealFormula, RandomNumber>;
 
 struct GeneralTrace {
   Trace trace;
-  std::vector<Formula> formulas;  // For each input of the trace.
+  std::vector<InputFormula> formulas;  // For each input of the trace.
 };
 
 // There must be two samples or more, without a `Difference`. Throws, naming the user's line, if a

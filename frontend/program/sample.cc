@@ -155,7 +155,7 @@ Tensor Tracer::Input(DType dtype, const Dims& sizes) {
   const int64_t count = Product(ToShape(sizes)).value();
   Require(std::ranges::all_of(sizes, [](int64_t size) { return size > 0; }), ErrorKind::kValue,
           "the sizes of an input must be positive, but got ", sizes);
-  const Geometry geometry = Geometry::RowMajor(sizes);
+  const Geometry geometry = Geometry::RowMajor(ToShape(sizes));
   auto memory = std::make_unique<NoMemory>();
   void* address = &memory->address;
   const Tensor outside = MakeTensor(
@@ -220,7 +220,7 @@ void Tracer::Finish(std::vector<int> results, Dims updated, runtime::RandomState
 
 runtime::Array OnHost(const std::shared_ptr<Storage>& storage) {
   const runtime::Array whole{
-      storage->dtype(), {storage->count()}, storage->device(), {storage, storage->data()}};
+      storage->dtype(), {storage->count().value()}, storage->device(), {storage, storage->data()}};
   return whole.To(Device{});
 }
 

@@ -68,7 +68,7 @@ Precondition::Precondition(const Outside& outside) {
   std::unordered_map<const void*, int> positions;
   for (const auto& storage : outside.storages) {
     positions[storage.get()] = static_cast<int>(storages_.size());
-    storages_.push_back({storage->count(), storage->saved_count > 0});
+    storages_.push_back({storage->count().value(), storage->saved_count > 0});
   }
   for (const Tensor& tensor : outside.tensors) {
     const int first = positions.try_emplace(tensor.get(), forms_.size()).first->second;
@@ -110,7 +110,7 @@ std::optional<Outside> Precondition::Match(Tensors given) const {
       return std::nullopt;
     }
     distinct += form.first == i ? 1 : 0;
-    const int64_t shift = tensor->geometry.offset - form.geometry.offset;
+    const int64_t shift = (tensor->geometry.offset - form.geometry.offset).value();
     if (form.storage == std::ssize(storages)) {
       if (!Fits(storages_[form.storage], *tensor->storage, shift)) return std::nullopt;
       storages.push_back(tensor->storage);

@@ -109,7 +109,7 @@ void Recorder::NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overw
     positions_[storage.get()] = static_cast<int>(storages_.size());
     storages_.push_back({storage});
     recipe_.new_storages.push_back(
-        {storage->dtype(), storage->count(), storage->device(), storage->follows_data});
+        {storage->dtype(), storage->count().value(), storage->device(), storage->follows_data});
   }
   const int position = PositionOf(storage);
   if (position == kNone)

@@ -49,7 +49,7 @@ Dims AxesAround(int64_t dim, int64_t rank) {
 }
 
 // In an arm that has not run, a selector holds anything.
-ir::Value InRange(TensorBuilder& builder, const Tensor& selector, int64_t count) {
+ir::Value InRange(TensorBuilder& builder, const Tensor& selector, Size count) {
   const ir::Value given = builder.Wrap(selector);
   return ir::Where((given >= 0) & (given < ir::SizeValue(given, count)), given, 0);
 }
@@ -220,7 +220,7 @@ void Choices::Resolve() {
     if (!choice->selector->storage->has_memory()) continue;
     // In an arm that has not run, the selector is anything.
     const int64_t selector = Item(choice->selector).ToInt();
-    const int64_t count =
+    const Size count =
         choice->dim ? choice->options.front()->sizes()[*choice->dim] : std::ssize(choice->options);
     if (selector < 0 || selector >= count) continue;
     const Tensor& option = choice->options[choice->dim ? 0 : selector];

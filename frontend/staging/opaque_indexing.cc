@@ -52,7 +52,7 @@ int64_t BlockDim(const Dims& dims) {
 }
 
 // The shape with the dimensions that a mask covers as one.
-Shape Merged(const Dims& sizes, int64_t first, int64_t count, Size size) {
+Shape Merged(const Shape& sizes, int64_t first, int64_t count, Size size) {
   Shape shape(sizes.begin(), sizes.begin() + first);
   shape.push_back(size);
   shape.append(sizes.begin() + first + count, sizes.end());
@@ -83,16 +83,18 @@ bool SetUnderMask(const Indexed& indexed, const Tensor& mask, const Tensor& valu
   Shape shape = Merged(target->sizes(), dim, mask->rank(), 1);
   if (!FitsAround(*value, shape, dim) || value->geometry.count() == 0) return false;
   const int64_t own = dim - (std::ssize(shape) - value->rank());
-  const int64_t rows = own >= 0 ? value->sizes()[own] : 1;
+  const Size rows = own >= 0 ? value->sizes()[own] : 1;
   shape[dim] = rows;
 
   const std::shared_ptr<const Selection> selection = Select(mask);
   TensorBuilder builder;
-  ir::Value row = ir::Minimum(builder.Wrap(selection->ranks), rows - 1);
+  ir::Value row =
+      ir::Minimum(builder.Wrap(selection->ranks), ir::SizeValue(builder.Wrap(mask), rows - 1));
   if (value->padding ? !AreSame(*value->padding->selection, *selection) : rows != 1) {
     const ir::Value count = builder.Wrap(selection->count);
-    const ir::Value given = value->padding ? builder.Wrap(value->padding->selection->count)
-                                           : ir::Full(builder, count.type(), rows);
+    const ir::Value given = value->padding
+                                ? builder.Wrap(value->padding->selection->count)
+                                : ir::ConvertTo(ir::SizeValue(count, rows), count.type());
     ir::Check(ir::Eq(given, count) | ir::Eq(given, 1), given, count, ErrorKind::kRuntime,
               "shape mismatch: a value of length {value} cannot be assigned to the {limit} "
               "elements that a mask selects");
@@ -132,11 +134,11 @@ bool SetAtSelected(const Indexed& indexed, const Selection& selection, const Ten
                          builder.Wrap(value)};
   for (const Tensor& index : indexed.indices)
     operands.push_back(builder.Wrap(Filled(index, selection, 0, 1, 0)));
-  const int64_t length = target->sizes()[first];
+  const Size length = target->sizes()[first];
   operands[2] = ir::Where(builder.Wrap(selection.is_used),
                           ir::CheckedIndex(operands[2], length, ir::NegativeIndex::kCountsFromEnd,
                                            ErrorKind::kIndex, Str("for dimension ", first)),
-                          length);
+                          ir::SizeValue(whole, length));
   const ir::Value written = ir::Apply(ir::kSetItem, operands, {indexed.dims});
   CopyInto(target, builder.Unwrap(ir::Slice(written, first, 0, length)));
   return true;

@@ -21,7 +21,7 @@ Tensor WithoutPadding(const Tensor& tensor) {
   const Override grad_mode(CurrentModes().grad_enabled, true);
   Tensor view =
       View(tensor, ir::ViewMap::Slice(ToShape(tensor->sizes()), dim, 0,
-                                      std::clamp<int64_t>(count, 0, tensor->sizes()[dim])));
+                                      std::clamp<int64_t>(count, 0, tensor->sizes()[dim].value())));
   if (tensor->base || view->geometry.is_dense()) return view;
   if (Tape* tape = CurrentModes().tape; tape != nullptr && tape->IsTrying())
     tape->Break("it is the first to use a tensor that a mask has selected");
@@ -33,7 +33,7 @@ Tensor WithoutPadding(const Tensor& tensor) {
 std::shared_ptr<const Selection> Select(const Tensor& mask) {
   static const ir::OpDef& compact_mask = *ir::FindOp("compact_mask");
   TensorBuilder builder;
-  const int64_t length = mask->geometry.count();
+  const Size length = mask->geometry.count();
   // A copy, since the mask may be overwritten.
   const ir::Value flat =
       ir::Reshape(ir::Apply(ir::kCast, {builder.Wrap(Detach(mask))}, {DType::kBool}), {length});
@@ -72,7 +72,7 @@ Tensor Filled(const Tensor& tensor, const Selection& selection, int64_t dim, int
       ir::Where(is_used, builder.Wrap(tensor), filler.RoundedTo(tensor->dtype())));
 }
 
-bool KeepsPaddedRows(const TensorImpl& tensor, const Dims& shape) {
+bool KeepsPaddedRows(const TensorImpl& tensor, const Shape& shape) {
   if (!tensor.padding || tensor.padding->dim != 0 || shape.empty() || shape.front() != -1)
     return false;
   const Shape row(shape.begin() + 1, shape.end());
@@ -88,7 +88,7 @@ bool HaveSameShape(const Tensor& a, const Tensor& b) {
       AreSame(*a->padding->selection, *b->padding->selection)) {
     return true;
   }
-  return Resolved(a)->sizes() == Resolved(b)->sizes();
+  return AreEqual(Resolved(a)->sizes(), Resolved(b)->sizes());
 }
 
 }  // namespace lamina::frontend

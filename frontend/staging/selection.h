@@ -42,7 +42,7 @@ std::optional<Tensors> ApplyToOpaque(const ir::OpDef& op, const Tensors& operand
                                      const ir::Attrs& attrs, const Tensor& out);
 
 // Whether the tensor is padded with whole rows, which a reshape to `shape` leaves to its -1.
-bool KeepsPaddedRows(const TensorImpl& tensor, const Dims& shape);
+bool KeepsPaddedRows(const TensorImpl& tensor, const Shape& shape);
 
 // Whether the two have one shape. Breaks the graph only if that depends on data.
 bool HaveSameShape(const Tensor& a, const Tensor& b);

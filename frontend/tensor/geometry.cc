@@ -2,22 +2,21 @@
 
 namespace lamina::frontend {
 
-Geometry Geometry::Dense(const Dims& sizes, const Dims& order) {
+Geometry Geometry::Dense(const Shape& sizes, const Dims& order) {
   return {sizes, ir::DenseStrides(sizes, order)};
 }
 
-Geometry Geometry::RowMajor(const Dims& sizes) {
+Geometry Geometry::RowMajor(const Shape& sizes) {
   return Dense(sizes, ir::DimRange(0, std::ssize(sizes)));
 }
 
-int64_t Geometry::count() const {
-  int64_t count = 1;
-  for (const int64_t size : sizes) count *= size;
-  return count;
+bool Geometry::is_static() const {
+  return offset.is_static() && std::ranges::all_of(sizes, &Size::is_static) &&
+         std::ranges::all_of(strides, &Size::is_static);
 }
 
-int64_t Geometry::span() const {
-  int64_t span = 1;
+Size Geometry::span() const {
+  Size span = 1;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (sizes[dim] == 0) return 0;
     span += (sizes[dim] - 1) * strides[dim];
@@ -28,7 +27,7 @@ int64_t Geometry::span() const {
 bool Geometry::MayOverlapItself() const {
   if (sizes.contains(0)) return false;
   const Dims outermost_first = order();
-  int64_t reach = 0;
+  Size reach = 0;
   for (size_t i = sizes.size(); i-- > 0;) {
     const int64_t dim = outermost_first[i];
     if (sizes[dim] > 1 && strides[dim] <= reach) return true;
@@ -43,21 +42,21 @@ bool Geometry::SameElements(const Geometry& other) const {
 }
 
 Geometry Geometry::View(const ir::ViewMap& map) const {
-  const Shape own = ToShape(strides);
-  Geometry view{Evaluate(map.sizes), Evaluate(map.Strides(own)), offset + map.Offset(own).value()};
+  Geometry view{map.sizes, map.Strides(strides), offset + map.Offset(strides)};
   // The stride of a size of 1 addresses nothing. This is the one that keeps a dense tensor dense.
   for (int64_t dim = view.rank() - 1; dim >= 0; --dim) {
     if (view.sizes[dim] != 1) continue;
-    view.strides[dim] = dim + 1 < view.rank()
-                            ? std::max<int64_t>(view.sizes[dim + 1], 1) * view.strides[dim + 1]
-                            : 1;
+    view.strides[dim] =
+        dim + 1 < view.rank()
+            ? (view.sizes[dim + 1] == 0 ? 1 : view.sizes[dim + 1]) * view.strides[dim + 1]
+            : 1;
   }
   return view;
 }
 
 ir::BoundaryLayout Geometry::Layout() const {
   ir::BoundaryLayout layout{order()};
-  if (ir::IsDense(sizes, strides, layout.order)) return layout;
+  if (ir::SameStrides(sizes, strides, ir::DenseStrides(sizes, layout.order))) return layout;
   Shape& explicit_strides = layout.strides.emplace();
   for (size_t dim = 0; dim < sizes.size(); ++dim)
     explicit_strides.push_back(sizes[dim] == 1 ? 0 : strides[dim]);

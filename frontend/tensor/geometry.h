@@ -1,4 +1,5 @@
-// Where a tensor's elements lie in its storage, counted in elements.
+// Where a tensor's elements lie in its storage, counted in elements. All are constants, except
+// while a program with dynamic sizes is traced; see runtime/base/size_oracle.h.
 #pragma once
 
 #include "ir/ops/boundary.h"
@@ -7,22 +8,23 @@
 namespace lamina::frontend {
 
 struct Geometry {
-  Dims sizes;
-  Dims strides;  // Never negative.
-  int64_t offset = 0;
+  Shape sizes;
+  Shape strides;  // Never negative.
+  Size offset = 0;
 
-  static Geometry Dense(const Dims& sizes, const Dims& order);
-  static Geometry RowMajor(const Dims& sizes);
+  static Geometry Dense(const Shape& sizes, const Dims& order);
+  static Geometry RowMajor(const Shape& sizes);
 
   int64_t rank() const { return std::ssize(sizes); }
-  int64_t count() const;
+  Size count() const { return Product(sizes); }
+  bool is_static() const;
   // From the first element to just past the last; 0 if there are none.
-  int64_t span() const;
+  Size span() const;
   Dims order() const { return ir::OrderOf(sizes, strides); }
   bool is_dense() const { return ir::IsDense(sizes, strides, order()); }
   // Whether two positions may be one element.
   bool MayOverlapItself() const;
-  // The same shape, and the same element at each position.
+  // Known to have the same shape, and the same element at each position.
   bool SameElements(const Geometry& other) const;
 
   Geometry View(const ir::ViewMap& map) const;

@@ -12,13 +12,13 @@ int64_t Storage::NextSerial() {
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
-Storage::Storage(DType dtype, int64_t count, Device device)
+Storage::Storage(DType dtype, Size count, Device device)
     : dtype_(dtype), device_(device), count_(count) {
-  Require(count <= Size::kLimit / ItemSize(dtype), ErrorKind::kRuntime, count, " elements of ",
-          dtype, " overflow the size of a storage");
+  Require(!count.is_static() || count <= Size::kLimit / ItemSize(dtype), ErrorKind::kRuntime, count,
+          " elements of ", dtype, " overflow the size of a storage");
 }
 
-Storage::Storage(DType dtype, int64_t count, Device device, void* data,
+Storage::Storage(DType dtype, Size count, Device device, void* data,
                  std::unique_ptr<ForeignMemory> owner)
     : dtype_(dtype),
       device_(device),

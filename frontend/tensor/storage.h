@@ -24,17 +24,16 @@ class ForeignMemory {
 class Storage {
  public:
   // Has no memory until `Allocate`.
-  Storage(DType dtype, int64_t count, Device device);
-  Storage(DType dtype, int64_t count, Device device, void* data,
-          std::unique_ptr<ForeignMemory> owner);
+  Storage(DType dtype, Size count, Device device);
+  Storage(DType dtype, Size count, Device device, void* data, std::unique_ptr<ForeignMemory> owner);
   ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
 
   DType dtype() const { return dtype_; }
   Device device() const { return device_; }
-  int64_t count() const { return count_; }
-  int64_t bytes() const { return count_ * ItemSize(dtype_); }
+  Size count() const { return count_; }
+  int64_t bytes() const { return count_.value() * ItemSize(dtype_); }
 
   // Grows with each storage that is made, in any thread.
   int64_t serial() const { return serial_; }
@@ -74,7 +73,7 @@ class Storage {
   struct Saves {
     int count = 0;
     Geometry geometry;
-    std::optional<Dims> actual_strides;  // Set if they are no longer those of `geometry`.
+    std::optional<Shape> actual_strides;  // Set if they are no longer those of `geometry`.
   };
   std::unique_ptr<Saves> saves;
 
@@ -103,7 +102,7 @@ class Storage {
   DType dtype_;
   Device device_;
   bool has_memory_ = false;
-  int64_t count_;
+  Size count_;
   std::byte* data_ = nullptr;
   std::unique_ptr<ForeignMemory> owner_;
 };

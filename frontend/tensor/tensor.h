@@ -27,11 +27,20 @@ struct Edge {
 // Each may replace the gradient, or give null to keep it. The keys order them.
 using GradientHooks = std::map<int64_t, std::function<Tensor(const Tensor&)>>;
 
+// An op on numbers.
+struct Formula {
+  const ir::OpDef* op = nullptr;
+  ir::Attrs attrs;
+  Tensors operands;
+};
+
 // Also wraps a Python number, so that an operand has one type. A number has no storage.
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
   Geometry geometry;
   Number number;
+  // Set if the number follows from a program's dynamic sizes. `number` is then an example.
+  std::shared_ptr<const Formula> formula;
   bool is_literal = false;    // A number that is the same on every run, and may be compiled in.
   bool hides_writes = false;  // From autograd: true for `.data` and its views.
 
@@ -64,11 +73,11 @@ struct TensorImpl {
   bool is_number() const { return storage == nullptr; }
   DType dtype() const { return storage ? storage->dtype() : number.dtype(); }
   Device device() const { return storage->device(); }
-  const Dims& sizes() const { return geometry.sizes; }
+  const Shape& sizes() const { return geometry.sizes; }
   int64_t rank() const { return geometry.rank(); }
   ir::TensorType type() const;
   // The first element. A compiled call may still owe writes to it; see `Settle` in capture/tape.h.
-  std::byte* data() const { return storage->AddressOf(geometry.offset); }
+  std::byte* data() const { return storage->AddressOf(geometry.offset.value()); }
 };
 
 Tensor WrapNumber(Number number, bool is_literal = false);

@@ -20,7 +20,9 @@ inline constexpr llvm::StringLiteral kDefaultFloatAttr = "lamina.default_float";
 
 // On a function.
 inline constexpr llvm::StringLiteral kRangesAttr = "lamina.ranges";  // [least, most] by symbol.
-inline constexpr llvm::StringLiteral kNamesAttr = "lamina.names";    // Of the caller's values.
+// What else the sizes must satisfy, such as "s0 - 2*floordiv(s0, 2) == 0".
+inline constexpr llvm::StringLiteral kConditionsAttr = "lamina.conditions";
+inline constexpr llvm::StringLiteral kNamesAttr = "lamina.names";  // Of the caller's values.
 // Which of the caller's values the updated containers are.
 inline constexpr llvm::StringLiteral kUpdatesAttr = "lamina.updates";
 inline constexpr llvm::StringLiteral kDrawsAttr = "lamina.draws";  // Offsets that a run uses.

@@ -65,7 +65,7 @@ const OpDef& kSize = Define({
     .name = "size",
     .kind = OpKind::kSize,
     .operands = 0,
-    .attrs = {{"value", AttrKind::kSizes}},
+    .attrs = {{.name = "value", .kind = AttrKind::kSizes, .holds_offsets = true}},
     .infer =
         [](const Signature& op) {
           op.Require(op.Sizes("value").size() == 1, "takes one size, but got ", op.Sizes("value"));

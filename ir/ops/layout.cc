@@ -1,9 +1,11 @@
 #include "ir/ops/layout.h"
 
+#include "runtime/base/size_oracle.h"
+
 namespace lamina::ir {
 namespace {
 
-bool Repeats(const Dims& sizes, const Dims& strides) {
+bool Repeats(const Shape& sizes, const Shape& strides) {
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (sizes[dim] > 1 && strides[dim] == 0) return true;
   }
@@ -18,16 +20,19 @@ Dims ChannelsLastOrder(int64_t rank) {
   return order;
 }
 
-Dims OrderOf(const Dims& sizes, const Dims& strides) {
-  Dims keys = strides;
-  int64_t previous = std::numeric_limits<int64_t>::max();
+Dims OrderOf(const Shape& sizes, const Shape& strides) {
+  Shape keys = strides;
+  Size previous = Size::kLimit;
   for (size_t dim = 0; dim < keys.size(); ++dim) {
     if (sizes[dim] == 1 || strides[dim] == 0) keys[dim] = previous;
     previous = keys[dim];
   }
   Dims order = DimRange(0, std::ssize(keys));
-  std::ranges::sort(
-      order, [&](int64_t a, int64_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    if (keys[a] == keys[b]) return a < b;
+    if (keys[a] == Size::kLimit || keys[b] == Size::kLimit) return keys[a] == Size::kLimit;
+    return a < b ? keys[a] >= keys[b] : keys[a] > keys[b];
+  });
   return order;
 }
 
@@ -55,14 +60,14 @@ std::optional<Shape> ReshapeStrides(const Shape& sizes, const Shape& strides, co
   Size remaining = 1;
   Size stride = 1;
   for (size_t out = target.size(); out-- > 0;) {
-    std::optional<Size> rest = ExactDiv(remaining, target[out]);
+    std::optional<Size> rest = DivideEvenly(remaining, target[out]);
     for (; !rest; --dim) {
       if (dim < 0) return std::nullopt;
       if (sizes[dim] == 1) continue;
       if (remaining == 1) stride = strides[dim];
-      if (strides[dim] != stride * remaining) return std::nullopt;
+      if (!AreEqual(strides[dim], stride * remaining)) return std::nullopt;
       remaining *= sizes[dim];
-      rest = ExactDiv(remaining, target[out]);
+      rest = DivideEvenly(remaining, target[out]);
     }
     result[out] = stride;
     stride *= target[out];
@@ -71,18 +76,17 @@ std::optional<Shape> ReshapeStrides(const Shape& sizes, const Shape& strides, co
   return result;
 }
 
-Dims ResultOrder(const Signature& op, std::span<const Dims* const> operand_strides,
+Dims ResultOrder(const Signature& op, std::span<const Shape* const> operand_strides,
                  const TensorType& result) {
   Dims row_major = DimRange(0, result.rank());
   const ResultLayout layout = op.op().layout;
   if (layout == ResultLayout::kRowMajor || result.rank() < 2) return row_major;
   for (size_t i = 0; i < op.count(); ++i) {
     if (op.type(i).rank() != result.rank()) continue;
-    const Dims sizes = Evaluate(op.type(i).shape);
-    const Dims& strides = *operand_strides[i];
+    const Shape& sizes = op.type(i).shape;
+    const Shape& strides = *operand_strides[i];
     if (layout == ResultLayout::kLikeOperands) {
-      if (op.type(i).shape == result.shape && !Repeats(sizes, strides))
-        return OrderOf(sizes, strides);
+      if (AreEqual(sizes, result.shape) && !Repeats(sizes, strides)) return OrderOf(sizes, strides);
     } else if (result.rank() >= 4 && !IsDense(sizes, strides, row_major) &&
                IsDense(sizes, strides, ChannelsLastOrder(result.rank()))) {
       return ChannelsLastOrder(result.rank());

@@ -11,7 +11,7 @@ namespace lamina::ir {
 Dims ChannelsLastOrder(int64_t rank);
 // Dimensions of size 1 and broadcast ones have no place of their own. Each stays right after the
 // dimension before it.
-Dims OrderOf(const Dims& sizes, const Dims& strides);
+Dims OrderOf(const Shape& sizes, const Shape& strides);
 
 // These serve concrete sizes (`Dims`) and symbolic ones (`Shape`) alike.
 template <typename Sizes>
@@ -29,7 +29,7 @@ Sizes DenseStrides(const Sizes& sizes, const Dims& order) {
   return strides;
 }
 
-// Whether two lists of strides address the same elements.
+// Whether two lists of strides are known to address the same elements.
 template <typename Sizes>
 bool SameStrides(const Sizes& sizes, const Sizes& a, const Sizes& b) {
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
@@ -40,7 +40,11 @@ bool SameStrides(const Sizes& sizes, const Sizes& a, const Sizes& b) {
 
 template <typename Sizes>
 bool IsDense(const Sizes& sizes, const Sizes& strides, const Dims& order) {
-  return SameStrides(sizes, strides, DenseStrides(sizes, order));
+  const Sizes dense = DenseStrides(sizes, order);
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] != 1 && !AreEqual(Size(strides[dim]), dense[dim])) return sizes.contains(0);
+  }
+  return true;
 }
 
 // The order in which the strides leave no gap and no overlap, if one is known.
@@ -50,7 +54,7 @@ std::optional<Dims> DenseOrder(const Shape& sizes, const Shape& strides);
 std::optional<Shape> ReshapeStrides(const Shape& sizes, const Shape& strides, const Shape& target);
 
 // The order of an op's result as Python sees it, from the strides of its operands.
-Dims ResultOrder(const Signature& op, std::span<const Dims* const> operand_strides,
+Dims ResultOrder(const Signature& op, std::span<const Shape* const> operand_strides,
                  const TensorType& result);
 
 }  // namespace lamina::ir

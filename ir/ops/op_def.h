@@ -140,6 +140,8 @@ enum class Autocast : uint8_t { kKeep, kToHalf, kToFloat32 };
 struct AttrSpec {
   std::string_view name;
   AttrKind kind = AttrKind::kInt;
+  // For sizes that are positions or distances, not lengths. Such a symbol may be 0 or 1.
+  bool holds_offsets = false;
 };
 
 struct Arity {

@@ -8,7 +8,7 @@
 namespace lamina::ir {
 namespace {
 
-constexpr AttrSpec kBefore = {"before", AttrKind::kSizes};
+constexpr AttrSpec kBefore = {.name = "before", .kind = AttrKind::kSizes, .holds_offsets = true};
 constexpr AttrSpec kShape = {"shape", AttrKind::kSizes};
 
 ViewMap Interior(const Signature& op) {

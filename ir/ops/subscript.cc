@@ -9,20 +9,19 @@ int64_t DimsTaken(const SubscriptItem& item) {
   if (const auto* index = std::get_if<IndexTensor>(&item)) {
     return index->type.dtype == DType::kBool ? index->type.rank() : 1;
   }
-  return std::holds_alternative<int64_t>(item) || std::holds_alternative<Range>(item) ? 1 : 0;
+  return std::holds_alternative<NewAxis>(item) || std::holds_alternative<Ellipsis>(item) ? 0 : 1;
 }
-
-// Python allows bounds of any size, and they mean the same once they are past every length.
-int64_t Tamed(int64_t bound) { return std::clamp(bound, -Size::kLimit / 4, Size::kLimit / 4); }
 
 class SubscriptParser {
  public:
   SubscriptParser(const Shape& shape, int64_t spare_dims)
       : shape_(shape), spare_dims_(spare_dims), subscript_{{.offsets = Shape(shape.size())}, {}} {}
 
-  void operator()(int64_t position) {
+  template <std::convertible_to<Bound> Position>
+  void operator()(Position position) {
     const Size size = shape_[dim_];
-    const Size wrapped = position < 0 ? size + Tamed(position) : Tamed(position);
+    const Size given = Bound(position).value;
+    const Size wrapped = given < 0 ? size + given : given;
     Require(MayBeAtMost(0, wrapped) && MayBeAtMost(wrapped, size - 1), ErrorKind::kIndex, "index ",
             position, " is out of bounds for dimension ", dim_, " with size ", size);
     subscript_.view.offsets[dim_++] = wrapped;
@@ -74,14 +73,15 @@ class SubscriptParser {
 }  // namespace
 
 SliceBounds ResolveRange(const Range& range, Size length) {
-  const int64_t step = Tamed(range.step.value_or(1));
+  const int64_t step = Bound(range.step.value_or(1)).value.value();
   Require(step != 0, ErrorKind::kValue, "slice step cannot be zero");
   const Size lowest = step > 0 ? 0 : -1;
   const Size highest = length + lowest;
-  const auto resolve = [&](std::optional<int64_t> bound, Size absent) {
+  const auto resolve = [&](std::optional<Bound> bound, Size absent) {
     if (!bound) return absent;
-    if (*bound == 0 && step > 0) return Size(0);
-    return *bound < 0 ? Max(length + Tamed(*bound), lowest) : Min(Tamed(*bound), highest);
+    const Size given = bound->value;
+    if (given == 0 && step > 0) return given;
+    return given < 0 ? Max(length + given, lowest) : Min(given, highest);
   };
   const Size start = resolve(range.start, step > 0 ? lowest : highest);
   const Size stop = resolve(range.stop, step > 0 ? highest : lowest);

@@ -10,16 +10,23 @@ namespace lamina::ir {
 
 struct NewAxis {};
 struct Ellipsis {};
+// One end of a slice.
+struct Bound {
+  // Python allows integers of any size, and they mean the same once they are past every length.
+  Bound(int64_t position) : value(std::clamp(position, -Size::kLimit / 4, Size::kLimit / 4)) {}
+  Bound(Size position) : value(position) {}
+  Size value;
+};
 struct Range {
-  std::optional<int64_t> start;
-  std::optional<int64_t> stop;
+  std::optional<Bound> start;
+  std::optional<Bound> stop;
   std::optional<int64_t> step;
 };
 // An index tensor. One of integers takes one dimension, and a mask as many as it has.
 struct IndexTensor {
   TensorType type;
 };
-using SubscriptItem = std::variant<int64_t, Range, NewAxis, Ellipsis, IndexTensor>;
+using SubscriptItem = std::variant<int64_t, Size, Range, NewAxis, Ellipsis, IndexTensor>;
 
 // A subscript is a view, followed by index tensors on some dimensions of that view.
 struct Subscript {

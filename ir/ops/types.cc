@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "runtime/base/error.h"
+#include "runtime/base/size_oracle.h"
 
 namespace lamina::ir {
 namespace {
@@ -66,6 +67,16 @@ DType Promote(std::span<const TensorType* const> operands) {
 }
 
 bool CanCast(DType from, DType to) { return Category(from) <= Category(to); }
+
+bool MayEqual(Size a, Size b) {
+  if (a.is_static() && b.is_static()) return a == b;
+  return CurrentOracle() == nullptr || AreEqual(a, b);
+}
+
+bool MayBeAtMost(Size a, Size b) {
+  const Size slack = b - a;
+  return (!slack.is_static() && CurrentOracle() == nullptr) || slack >= 0;
+}
 
 bool MayEqual(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](Size x, Size y) { return MayEqual(x, y); });

@@ -52,14 +52,12 @@ DType Promote(std::span<const TensorType* const> operands);
 // Whether an in-place op may store a result of dtype `from` in a tensor of dtype `to`.
 bool CanCast(DType from, DType to);
 
-// A symbolic size is never 0 or 1, and the tape has checked each op on concrete sizes. So type
-// rules reject only sizes that are known to differ.
-inline bool MayEqual(Size a, Size b) { return a == b || !a.is_static() || !b.is_static(); }
+// A symbolic size is never 0 or 1, and the tape has checked each op: on concrete sizes, or by
+// asking an oracle, as these then do. So without one, type rules reject only sizes that are known
+// to differ.
+bool MayEqual(Size a, Size b);
 bool MayEqual(const Shape& a, const Shape& b);
-inline bool MayBeAtMost(Size a, Size b) {
-  const Size slack = b - a;
-  return !slack.is_static() || slack.value() >= 0;
-}
+bool MayBeAtMost(Size a, Size b);
 
 // NumPy's broadcasting; absent if the shapes do not go together.
 std::optional<Shape> Broadcast(const Shape& a, const Shape& b);

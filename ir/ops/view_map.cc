@@ -60,8 +60,8 @@ std::optional<ViewMap> ViewMap::Split(const Shape& shape, const Shape& target) {
 std::vector<AttrSpec> ViewMap::Specs() {
   return {{"sizes", AttrKind::kSizes},
           {"axes", AttrKind::kInts},
-          {"steps", AttrKind::kSizes},
-          {"offsets", AttrKind::kSizes}};
+          {.name = "steps", .kind = AttrKind::kSizes, .holds_offsets = true},
+          {.name = "offsets", .kind = AttrKind::kSizes, .holds_offsets = true}};
 }
 
 ViewMap ViewMap::FromAttrs(const Signature& op) {

@@ -29,7 +29,7 @@ DType DTypeOf(const py::array& array) {
        "; the types are float64, float32, float16, int64, int32, int16, int8, uint8 and bool");
 }
 
-Dims SizesOf(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
+Shape SizesOf(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
 
 class ArrayMemory : public frontend::ForeignMemory {
  public:
@@ -79,19 +79,20 @@ py::array ToArray(const Tensor& tensor) {
           tensor->device(), " to NumPy; use Tensor.cpu() to copy it to host memory first");
   frontend::Settle(*tensor, frontend::Access::kReadAndWrite, "NumPy takes the memory of a tensor");
   const DType dtype = tensor->dtype();
-  Dims strides = tensor->geometry.strides;
+  Dims strides = Evaluate(tensor->geometry.strides);
   for (int64_t& stride : strides) stride *= ItemSize(dtype);
   const py::capsule owner(new Export(tensor->storage),
                           [](void* held) { delete static_cast<Export*>(held); });
   return {py::dtype(std::string(dtype == DType::kBFloat16 ? "uint16" : LongName(dtype))),
-          tensor->sizes(), strides, tensor->data(), owner};
+          Evaluate(tensor->sizes()), strides, tensor->data(), owner};
 }
 
 Tensor CopyFromArray(const py::array& array, DType dtype, Device device) {
   const DType source_dtype = DTypeOf(array);
   const py::array row_major = py::array::ensure(array, py::array::c_style);
   if (!row_major) throw std::bad_alloc();
-  return frontend::CopyFromHost(row_major.data(), source_dtype, SizesOf(array), dtype, device);
+  return frontend::CopyFromHost(row_major.data(), source_dtype, Evaluate(SizesOf(array)), dtype,
+                                device);
 }
 
 class MappedMemory : public frontend::ForeignMemory {

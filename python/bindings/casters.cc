@@ -6,6 +6,7 @@
 #include "frontend/staging/selection.h"
 #include "ir/ops/creation.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/symbolic.h"
 
 namespace lamina::python {
 namespace {
@@ -57,6 +58,27 @@ void Deallocate(PyObject* object) {
   Py_DECREF(type);
 }
 
+py::object Filled(PyTypeObject* tuple_type, const Shape& sizes) {
+  py::object tuple =
+      Steal(tuple_type == &PyTuple_Type ? PyTuple_New(std::ssize(sizes))
+                                        : tuple_type->tp_alloc(tuple_type, std::ssize(sizes)));
+  for (int64_t i = 0; i < std::ssize(sizes); ++i)
+    PyTuple_SET_ITEM(tuple.ptr(), i, FromSize(sizes[i]).release().ptr());
+  return tuple;
+}
+
+template <typename Sizes, auto kRead>
+Sizes ReadEach(py::handle sequence) {
+  // A tuple, since `__index__` could shorten a list.
+  const py::object items = PyTuple_Check(sequence.ptr())
+                               ? py::reinterpret_borrow<py::object>(sequence)
+                               : Steal(PySequence_Tuple(sequence.ptr()));
+  Sizes sizes;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.ptr()); ++i)
+    sizes.push_back(kRead(PyTuple_GET_ITEM(items.ptr(), i)));
+  return sizes;
+}
+
 template <auto kGet, auto kUnwrap = UnwrapPadded>
 PyObject* Getter(PyObject* self, void* /*closure*/) {
   return Guarded([&] { return kGet(*kUnwrap(self)); });
@@ -64,21 +86,13 @@ PyObject* Getter(PyObject* self, void* /*closure*/) {
 
 // Layers read these on every call.
 PyGetSetDef hot_properties[] = {
-    {"shape", Getter<[](const auto& tensor) { return ToSize(tensor.sizes()); }, Unwrap>},
+    {"shape",
+     Getter<[](const auto& tensor) { return Filled(registry.size, tensor.sizes()); }, Unwrap>},
     {"ndim", Getter<[](const auto& tensor) { return py::int_(tensor.rank()); }>},
     {"dtype", Getter<[](const auto& tensor) { return FromDType(tensor.dtype()); }>},
     {"device", Getter<[](const auto& tensor) { return FromDevice(tensor.device()); }>},
     {},
 };
-
-py::object Filled(PyTypeObject* tuple_type, const Dims& dims) {
-  py::object tuple =
-      Steal(tuple_type == &PyTuple_Type ? PyTuple_New(std::ssize(dims))
-                                        : tuple_type->tp_alloc(tuple_type, std::ssize(dims)));
-  for (int64_t i = 0; i < std::ssize(dims); ++i)
-    PyTuple_SET_ITEM(tuple.ptr(), i, py::int_(dims[i]).release().ptr());
-  return tuple;
-}
 
 PyTypeObject* KeepSubtype(py::type type, PyTypeObject* base) {
   auto* pointer = reinterpret_cast<PyTypeObject*>(type.release().ptr());
@@ -182,6 +196,7 @@ py::object FromNumber(Number number) {
 Tensor AsOperand(py::handle object, std::string_view function) {
   if (IsTensor(object)) return Unwrap(object);
   if (const std::optional<Number> number = AsNumber(object)) return frontend::WrapNumber(*number);
+  if (Tensor symbolic = AsSymbolicOperand(object)) return symbolic;
   Fail(ErrorKind::kType, function, ": an operand must be a Tensor or a number, not ",
        TypeName(object));
 }
@@ -192,20 +207,13 @@ int64_t AsInteger(py::handle object) {
   return value;
 }
 
-Dims AsDims(py::handle sequence) {
-  // A tuple, since `__index__` could shorten a list.
-  const py::object items = PyTuple_Check(sequence.ptr())
-                               ? py::reinterpret_borrow<py::object>(sequence)
-                               : Steal(PySequence_Tuple(sequence.ptr()));
-  Dims dims;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(items.ptr()); ++i)
-    dims.push_back(AsInteger(PyTuple_GET_ITEM(items.ptr(), i)));
-  return dims;
-}
+Dims AsDims(py::handle sequence) { return ReadEach<Dims, AsInteger>(sequence); }
 
-py::tuple ToTuple(const Dims& dims) { return Filled(&PyTuple_Type, dims); }
+py::tuple ToTuple(const Dims& dims) { return Filled(&PyTuple_Type, ToShape(dims)); }
 
-py::object ToSize(const Dims& dims) { return Filled(registry.size, dims); }
+Shape AsShape(py::handle sequence) { return ReadEach<Shape, AsSize>(sequence); }
+
+py::tuple FromShape(const Shape& shape) { return Filled(&PyTuple_Type, shape); }
 
 DType AsDType(py::handle object) {
   for (int i = 0; i < kDTypeCount; ++i) {

@@ -36,7 +36,12 @@ Tensor AsOperand(py::handle object, std::string_view function);
 int64_t AsInteger(py::handle object);
 Dims AsDims(py::handle sequence);
 py::tuple ToTuple(const Dims& dims);
-py::object ToSize(const Dims& dims);
+
+// As those, but a `SymInt` stays symbolic; see symbolic.h.
+Size AsSize(py::handle object);
+py::object FromSize(Size size);
+Shape AsShape(py::handle sequence);
+py::tuple FromShape(const Shape& shape);
 
 DType AsDType(py::handle object);
 py::object FromDType(DType dtype);
@@ -76,6 +81,14 @@ template <>
 class type_caster<lamina::Dims>
     : public lamina::python::Caster<lamina::Dims, lamina::python::AsDims, lamina::python::ToTuple> {
 };
+template <>
+class type_caster<lamina::Size>
+    : public lamina::python::Caster<lamina::Size, lamina::python::AsSize,
+                                    lamina::python::FromSize> {};
+template <>
+class type_caster<lamina::Shape>
+    : public lamina::python::Caster<lamina::Shape, lamina::python::AsShape,
+                                    lamina::python::FromShape> {};
 template <>
 class type_caster<lamina::DType>
     : public lamina::python::Caster<lamina::DType, lamina::python::AsDType,

@@ -38,15 +38,17 @@ template <typename Managed>
 class Loan {
  public:
   explicit Loan(const frontend::TensorImpl& tensor)
-      : memory_(tensor.storage), geometry_(tensor.geometry) {
+      : memory_(tensor.storage),
+        sizes_(Evaluate(tensor.sizes())),
+        strides_(Evaluate(tensor.geometry.strides)) {
     const Device device = tensor.device();
     record_.dl_tensor = {
         .data = tensor.data(),
         .device = device.is_cpu() ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, device.index},
         .ndim = static_cast<int32_t>(tensor.rank()),
         .dtype = Describe(tensor.dtype()),
-        .shape = geometry_.sizes.data(),
-        .strides = geometry_.strides.data()};
+        .shape = sizes_.data(),
+        .strides = strides_.data()};
     record_.manager_ctx = this;
     record_.deleter = End;
   }
@@ -62,7 +64,8 @@ class Loan {
   }
 
   Export memory_;
-  frontend::Geometry geometry_;
+  Dims sizes_;
+  Dims strides_;
   Managed record_ = {};
 };
 

@@ -4,6 +4,7 @@
 #include "python/bindings/errors.h"
 #include "python/bindings/program.h"
 #include "python/bindings/replay.h"
+#include "python/bindings/symbolic.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::python {
@@ -44,6 +45,7 @@ void BindSettings(py::module_& module) {
 PYBIND11_MODULE(_C, module) {
   DefineErrors(module);
   BindTensor(module);
+  BindSymbolic(module);
   BindOps(module);
   BindArrays(module);
   BindDlpack(module);

@@ -27,7 +27,7 @@ ir::Attr ReadAttr(ir::AttrKind kind, py::handle value) {
     case ir::AttrKind::kInts:
       return AsDims(value);
     case ir::AttrKind::kSizes:
-      return ToShape(AsDims(value));
+      return AsShape(value);
     case ir::AttrKind::kDType:
       return AsDType(value);
     case ir::AttrKind::kDevice:

@@ -30,7 +30,7 @@ class ArrayMemory : public frontend::ForeignMemory {
 };
 
 Tensor ToTensor(const Array& array) {
-  const auto geometry = frontend::Geometry::RowMajor(array.sizes);
+  const auto geometry = frontend::Geometry::RowMajor(ToShape(array.sizes));
   return frontend::MakeTensor(
       std::make_shared<frontend::Storage>(array.dtype, geometry.count(), array.device, array.data(),
                                           std::make_unique<ArrayMemory>(array)),
@@ -42,7 +42,10 @@ Array ToArray(const Tensor& tensor) {
   Require(ir::IsDense(geometry.sizes, geometry.strides, ir::DimRange(0, geometry.rank())) ||
               geometry.count() == 0,
           ErrorKind::kValue, "expected a contiguous tensor");
-  return {tensor->dtype(), tensor->sizes(), tensor->device(), {tensor->storage, tensor->data()}};
+  return {tensor->dtype(),
+          Evaluate(tensor->sizes()),
+          tensor->device(),
+          {tensor->storage, tensor->data()}};
 }
 
 int Build(Tracer& tracer, py::handle steps) {
@@ -125,7 +128,7 @@ py::list NamedWeights(const ProgramSource& source) {
 void SetWeight(ProgramSource& source, const std::string& name, const Tensor& value) {
   const auto weight = std::ranges::find(source.weights, name, &runtime::Weight::name);
   Require(weight != source.weights.end() && weight->array.dtype == value->dtype() &&
-              weight->array.sizes == value->sizes(),
+              weight->array.sizes == Evaluate(value->sizes()),
           ErrorKind::kValue, "the program has no weight '", name, "' of type ", value->type());
   weight->array = ToArray(value).To(Device{});
 }

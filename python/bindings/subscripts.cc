@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/dispatch/host_access.h"
+#include "python/bindings/symbolic.h"
 
 namespace lamina::python {
 namespace {
@@ -38,14 +39,20 @@ std::optional<int64_t> ReadBound(PyObject* bound) {
   return value;
 }
 
+std::optional<ir::Bound> ReadEnd(PyObject* bound) {
+  if (IsSymbolicInteger(bound)) return AsSize(bound);
+  return ReadBound(bound);
+}
+
 frontend::IndexItem ReadItem(py::handle item) {
   if (item.is_none()) return ir::NewAxis{};
   if (item.ptr() == Py_Ellipsis) return ir::Ellipsis{};
   if (PySlice_Check(item.ptr())) {
     const auto* slice = reinterpret_cast<PySliceObject*>(item.ptr());
-    return ir::Range{ReadBound(slice->start), ReadBound(slice->stop), ReadBound(slice->step)};
+    return ir::Range{ReadEnd(slice->start), ReadEnd(slice->stop), ReadBound(slice->step)};
   }
   if (IsTensor(item)) return UnwrapPadded(item);
+  if (IsSymbolicInteger(item)) return AsSize(item);
   if (PyBool_Check(item.ptr())) {
     const bool value = item.ptr() == Py_True;
     return frontend::CopyFromHost(&value, DType::kBool, {}, DType::kBool, Device{});

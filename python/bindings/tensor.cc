@@ -9,6 +9,7 @@
 #include "python/bindings/bindings.h"
 #include "python/bindings/staging.h"
 #include "python/bindings/subscripts.h"
+#include "runtime/base/size_oracle.h"
 
 namespace lamina::python {
 namespace {
@@ -37,10 +38,10 @@ class TypeEditor {
 py::object ToList(const frontend::TensorImpl& tensor, int64_t dim, int64_t element) {
   if (dim == tensor.rank())
     return FromNumber(Number::Load(tensor.dtype(), tensor.storage->AddressOf(element)));
-  py::list items(tensor.sizes()[dim]);
-  const int64_t step = tensor.geometry.strides[dim];
-  for (int64_t i = 0; i < tensor.sizes()[dim]; ++i)
-    items[i] = ToList(tensor, dim + 1, element + (i * step));
+  const int64_t count = tensor.sizes()[dim].value();
+  const int64_t step = tensor.geometry.strides[dim].value();
+  py::list items(count);
+  for (int64_t i = 0; i < count; ++i) items[i] = ToList(tensor, dim + 1, element + (i * step));
   return std::move(items);
 }
 
@@ -85,14 +86,14 @@ Dims CheckedOrder(const std::optional<Dims>& order, int64_t rank) {
   return *order;
 }
 
-Geometry DenseGeometry(const Dims& sizes, const std::optional<Dims>& order) {
-  Require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }), ErrorKind::kRuntime,
+Geometry DenseGeometry(const Shape& sizes, const std::optional<Dims>& order) {
+  Require(std::ranges::all_of(sizes, [](Size size) { return size >= 0; }), ErrorKind::kRuntime,
           "Trying to create tensor with negative dimension: ", sizes);
-  return Geometry::Dense(sizes, CheckedOrder(order, std::ssize(sizes)));
+  return Geometry::Dense(Extents(sizes), CheckedOrder(order, std::ssize(sizes)));
 }
 
 template <auto kReshape>
-Tensor ReshapeWith(py::handle object, const Dims& shape) {
+Tensor ReshapeWith(py::handle object, const Shape& shape) {
   const Tensor tensor = AsPaddedTensor(object);
   if (!frontend::KeepsPaddedRows(*tensor, shape)) return kReshape(Tensor(AsTensor(object)), shape);
   return frontend::Padded(kReshape(tensor, shape), tensor->padding->selection, 0);
@@ -143,7 +144,7 @@ void DefineMembers(TypeEditor type) {
         frontend::Detach(frontend::ReadableOnHost(self,
                                                   "Python reads the values of a tensor; "
                                                   "return the tensor, and read it after the call"));
-    return ToList(*values, 0, values->geometry.offset);
+    return ToList(*values, 0, values->geometry.offset.value());
   });
   type.Method("__getitem__", [](py::handle self, py::handle index) {
     std::vector<frontend::IndexItem> items = ReadIndex(index);
@@ -163,13 +164,13 @@ void BindTensor(py::module_& module) {
 
   module.def(
       "empty",
-      [](const Dims& shape, DType dtype, Device device, const std::optional<Dims>& order) {
+      [](const Shape& shape, DType dtype, Device device, const std::optional<Dims>& order) {
         return frontend::NewTensor(dtype, DenseGeometry(shape, order), device);
       },
       py::arg("shape"), py::arg("dtype"), py::arg("device"), py::arg("order") = py::none());
   module.def(
       "zeros_outside_graph",
-      [](const Tensor& like, DType dtype, const std::optional<Dims>& shape) {
+      [](const Tensor& like, DType dtype, const std::optional<Shape>& shape) {
         return frontend::AllocateZeros(dtype,
                                        shape ? DenseGeometry(*shape, {})
                                              : DenseGeometry(like->sizes(), like->geometry.order()),
@@ -193,7 +194,7 @@ void BindTensor(py::module_& module) {
   module.def("permute", frontend::Permute);
   module.def("expand", frontend::Expand);
   module.def("as_strided",
-             [](const Tensor& tensor, const Dims& shape, const Dims& strides, int64_t offset) {
+             [](const Tensor& tensor, const Shape& shape, const Shape& strides, Size offset) {
                return frontend::AsStrided(tensor, {shape, strides, offset});
              });
   module.def("become_view", [](const Tensor& tensor, const Tensor& view) {
@@ -208,7 +209,7 @@ void BindTensor(py::module_& module) {
   });
   module.def("known_sizes", [](py::handle object) {
     const Tensor& tensor = AsPaddedTensor(object);
-    Dims sizes = tensor->sizes();
+    Shape sizes = tensor->sizes();
     if (tensor->padding) sizes[tensor->padding->dim] = -1;
     return sizes;
   });

@@ -2,7 +2,9 @@
 #include <charconv>
 
 #include "runtime/base/error.h"
+#include "runtime/base/real_size.h"
 #include "runtime/base/size.h"
+#include "runtime/base/size_terms.h"
 
 namespace lamina {
 namespace {
@@ -19,6 +21,7 @@ class SizeParser {
 
  private:
   static constexpr int kMaxDepth = 64;
+  static constexpr size_t kMostTerms = 256;
   static constexpr size_t kMostQuoted = 100;
 
   Size Sum(int depth) {
@@ -40,26 +43,19 @@ class SizeParser {
     while (Take("*")) {
       // A call may simplify to a sum, and a product of such sums would grow exponentially.
       const Size factor = Factor(depth);
-      Expect(!IsSum(product) && !IsSum(factor));
+      Expect(CountTerms(product) * CountTerms(factor) <= kMostTerms);
       product *= factor;
     }
     return product;
   }
 
-  static bool IsSum(Size size) {
-    int depth = 0;
-    for (const char character : ToString(size)) {
-      if (character == '(') ++depth;
-      if (character == ')') --depth;
-      if (character == ' ' && depth == 0) return true;
-    }
-    return false;
-  }
+  static size_t CountTerms(Size size) { return size.is_static() ? 1 : TermsOf(size).size(); }
 
   Size Factor(int depth) {
     if (Take("floordiv(")) return Call(FloorDiv, depth);
     if (Take("min(")) return Call(Min, depth);
     if (Take("max(")) return Call(Max, depth);
+    if (Take("floor(")) return FloorOf(Closed(Real(depth + 1)));
     if (Take("s")) return Size::Symbol(Integer<int>());
     return Integer<int64_t>();
   }
@@ -67,9 +63,32 @@ class SizeParser {
   Size Call(Size (*function)(Size, Size), int depth) {
     const Size left = Sum(depth + 1);
     Expect(Take(","));
-    const Size right = Sum(depth + 1);
+    return function(left, Closed(Sum(depth + 1)));
+  }
+
+  const RealSize* Real(int depth) {
+    Expect(depth < kMaxDepth);
+    if (Take("float(")) return ToReal(Closed(Sum(depth + 1)));
+    const RealFunction* function = FindRealFunction(rest_.substr(0, rest_.find('(')));
+    if (function == nullptr) {
+      double value = 0;
+      const auto [stop, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
+      Expect(error == std::errc());
+      rest_.remove_prefix(stop - rest_.data());
+      return RealConstant(value);
+    }
+    Expect(Take(function->name) && Take("("));
+    const RealSize* left = Real(depth + 1);
+    if (function->arity == 1) return ApplyReal(*function, Closed(left));
+    Expect(Take(","));
+    return ApplyReal(*function, left, Closed(Real(depth + 1)));
+  }
+
+  // Takes the bracket after a call's last argument.
+  template <typename T>
+  T Closed(T argument) {
     Expect(Take(")"));
-    return function(left, right);
+    return argument;
   }
 
   template <typename T>

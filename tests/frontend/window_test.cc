@@ -8,7 +8,7 @@ namespace lamina::frontend {
 namespace {
 
 ir::Elements AddressesOf(const Geometry& geometry) {
-  return ir::Addresses(ToShape(geometry.sizes), ToShape(geometry.strides), geometry.offset);
+  return ir::Addresses(geometry.sizes, geometry.strides, geometry.offset.value());
 }
 
 void ExpectShows(const Window& window, const Geometry& view) {
@@ -19,7 +19,7 @@ void ExpectShows(const Window& window, const Geometry& view) {
 }
 
 Geometry AnyDense(ir::RandomViews& random, const Shape& shape) {
-  return Geometry::Dense(Evaluate(shape), random.AnyOrder(std::ssize(shape)));
+  return Geometry::Dense(shape, random.AnyOrder(std::ssize(shape)));
 }
 
 TEST(Window, AViewOfTheSameShapeNeedsNoReshape) {
@@ -46,7 +46,7 @@ TEST(Window, ShowsAViewOfAnyOtherShape) {
 
 TEST(Window, MergesOnlyTheDimensionsThatAViewCrosses) {
   const Geometry diagonals{.sizes = {2, 3}, .strides = {9, 4}};
-  EXPECT_EQ(FindWindow(Geometry::RowMajor({2, 3, 3}), diagonals).whole.sizes, (Dims{2, 9}));
+  EXPECT_EQ(FindWindow(Geometry::RowMajor({2, 3, 3}), diagonals).whole.sizes, (Shape{2, 9}));
 }
 
 }  // namespace

@@ -51,7 +51,10 @@ TEST(Broadcasting, RejectsOnlySizesThatAreKnownToDiffer) {
 // Python's definition of a slice, step by step.
 Dims Walk(const Range& range, int64_t length) {
   const int64_t step = range.step.value_or(1);
-  const auto wrap = [&](int64_t bound) { return bound < 0 ? bound + length : bound; };
+  const auto wrap = [&](Bound bound) {
+    const int64_t position = bound.value.value();
+    return position < 0 ? position + length : position;
+  };
   const int64_t first = step > 0 ? std::max<int64_t>(wrap(range.start.value_or(0)), 0)
                                  : std::min(wrap(range.start.value_or(length)), length - 1);
   Dims positions;

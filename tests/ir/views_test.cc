@@ -109,7 +109,7 @@ TEST(Layout, OrderIsRecoveredFromDenseStrides) {
   RandomViews random;
   for (int trial = 0; trial < kTrials; ++trial) {
     const auto [shape, strides, map] = Sample(random);
-    ASSERT_TRUE(IsDense(shape, strides, OrderOf(Evaluate(shape), Evaluate(strides))));
+    ASSERT_TRUE(IsDense(shape, strides, OrderOf(shape, strides)));
   }
 }
 

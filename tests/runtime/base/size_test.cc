@@ -61,12 +61,37 @@ TEST(Size, EqualPolynomialsAreEqualSizes) {
   EXPECT_EQ((a * b).Substitute(Shape{b, 3}), 3 * b);
 }
 
+TEST(Size, QuotientsHaveOneForm) {
+  const Size a = Size::Symbol(0);
+  const auto strided = [](Size size) { return FloorDiv(size - 1, 2) + 1; };
+  EXPECT_EQ(strided(strided(32 * a)), 8 * a);
+  EXPECT_EQ(strided(strided(a)), CeilDiv(a, 4));
+  EXPECT_EQ(-FloorDiv(-a, 4), CeilDiv(a, 4));
+  EXPECT_EQ(FloorDiv((2 * a) + 1, 4), FloorDiv(a, 2));
+  EXPECT_EQ(ExactDiv((a - 2) * (Size::Symbol(1) + 3), a - 2), Size::Symbol(1) + 3);
+  // As an earlier release has printed it.
+  EXPECT_EQ(ParseSize("floordiv(s0 - 1, 2)*s1 + s1"), strided(a) * Size::Symbol(1));
+}
+
+TEST(Size, RoundsAFloatAsADoubleDoes) {
+  const Size scaled = ParseSize("floor(mul(float(s0), 0.7))");
+  EXPECT_EQ(scaled.Evaluate(Dims{10}), 7);
+  EXPECT_EQ(scaled.Evaluate(Dims{90}), 62);  // 90 * 0.7 is 62.99999999999999.
+  EXPECT_EQ(ParseSize(ToString(scaled)), scaled);
+  EXPECT_EQ(scaled.Substitute(Shape{90}), 62);
+}
+
 TEST(Size, ThrowsRatherThanGuess) {
   EXPECT_THROW(Size::Symbol(0).value(), Error);
+  EXPECT_THROW(static_cast<void>(Size::Symbol(0) < 5), Error);
   EXPECT_THROW(Size(Size::kLimit) * 4, Error);
-  for (const char* text : {"", "s", "1 +", "floordiv(s0)", "2 2", "floordiv(s0 + 1, 1)*s1"}) {
+  for (const char* text :
+       {"", "s", "1 +", "floordiv(s0)", "2 2", "floor(sin(1))", "floor(mul(2))"}) {
     EXPECT_THROW(ParseSize(text), Error) << text;
   }
+  std::string sums = "1";
+  for (int i = 0; i < 40; ++i) sums += Str("*floordiv(s", i, " + 1, 1)");
+  EXPECT_THROW(ParseSize(sums), Error);
 }
 
 }  // namespace

@@ -1,0 +1,16 @@
+// Numbers that follow from a program's dynamic sizes. Python sees them as the `SymInt` and
+// `SymFloat` of python/lamina/_symbolic.py, and only while a program is traced.
+#pragma once
+
+#include "python/bindings/casters.h"
+
+namespace lamina::python {
+
+bool IsSymbolicInteger(py::handle object);
+
+// The number that a `SymInt` or `SymFloat` is as an op's operand. Null for anything else.
+Tensor AsSymbolicOperand(py::handle object);
+
+void BindSymbolic(py::module_& parent);
+
+}  // namespace lamina::python
