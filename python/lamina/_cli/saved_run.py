@@ -1,5 +1,6 @@
 """A checkpoint of `lamina train`, and the model that it describes."""
 
+import contextlib
 import dataclasses
 import os
 from pathlib import Path
@@ -9,6 +10,7 @@ import lamina
 from lamina import _run_format, amp, nn
 from lamina._cli.architectures import Architecture, file_of
 from lamina._run_format import BEST, LAST, Description
+from lamina.nn import init
 from lamina.nn._weights_file import tensors_and_plain_data
 from lamina.serialization import _container
 
@@ -57,7 +59,10 @@ class SavedRun:
     def model(self, precision: bool = True) -> nn.Module:
         """The model that was validated, in evaluation mode, and in its precision or in float32."""
         run = self.description
-        model = self.architecture().build(run.options)
+        architecture = self.architecture()
+        # Another's model may draw more than its state dict holds.
+        with init._without_draws() if architecture.is_built_in else contextlib.nullcontext():
+            model = architecture.build(run.options)
         if run.finds != "classes":
             vars(model.transform).update(run.preprocessing)
         model.load_state_dict(self.content[run.weights])

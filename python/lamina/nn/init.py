@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import math
 import warnings
+from collections.abc import Iterator
 
 import lamina
 from lamina._tensor import Tensor
@@ -33,6 +36,19 @@ _GAINS = dict.fromkeys(_LINEAR, 1.0) | {
     "relu": math.sqrt(2),
     "selu": 3 / 4,
 }
+
+
+_is_drawing = contextvars.ContextVar("is_drawing", default=True)
+
+
+@contextlib.contextmanager
+def _without_draws() -> Iterator[None]:
+    """Leaves random weights unset, for a model that is about to load all of them."""
+    token = _is_drawing.set(False)
+    try:
+        yield
+    finally:
+        _is_drawing.reset(token)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -68,7 +84,7 @@ def uniform_(
 ) -> Tensor:
     """Draws uniformly from [a, b)."""
     with lamina.no_grad():
-        return tensor.uniform_(a, b, generator=generator)
+        return tensor.uniform_(a, b, generator=generator) if _is_drawing.get() else tensor
 
 
 def normal_(
@@ -76,7 +92,7 @@ def normal_(
 ) -> Tensor:
     """Draws from a normal distribution."""
     with lamina.no_grad():
-        return tensor.normal_(mean, std, generator=generator)
+        return tensor.normal_(mean, std, generator=generator) if _is_drawing.get() else tensor
 
 
 def trunc_normal_(
