@@ -4,7 +4,6 @@ Whatever could be read in two ways is an error, since a wrong guess would train 
 """
 
 import dataclasses
-import itertools
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NoReturn
 
 from lamina._cli.data.splits import Source, given_folder, is_only_a_split, split_of, subfolders
 from lamina._cli.text import listed
-from lamina.vision.datasets.folder import IMG_EXTENSIONS, _composed, _entries, _files
+from lamina.vision.datasets.folder import IMG_EXTENSIONS, _composed, _files, _is_data
 
 # Of several folders for one split, these come first.
 _PLAIN_NAMES = ("train", "training", "val", "valid", "validation", "test")
@@ -46,13 +45,25 @@ def images_in(folder: Path) -> Iterator[str]:
     return (path for path in _files(str(folder), above) if path.lower().endswith(IMG_EXTENSIONS))
 
 
-def _own_images(folder: Path) -> int:
-    return sum(each.name.lower().endswith(IMG_EXTENSIONS) for each in _entries(folder))
+def _own_images(folder: Path) -> Iterator[str]:
+    """Unsorted, so that a look at a large folder can end at its first image."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if (
+                entry.name.lower().endswith(IMG_EXTENSIONS)
+                and _is_data(entry)
+                and not entry.is_dir()
+            ):
+                yield entry.name
+
+
+def _has_images(folder: Path) -> bool:
+    return any(_own_images(folder)) or any(map(_has_images, subfolders(folder)))
 
 
 def _parts(folder: Path) -> list[Path]:
     """The subfolders that hold images."""
-    return [each for each in subfolders(folder) if any(images_in(each))]
+    return list(filter(_has_images, subfolders(folder)))
 
 
 def _names(folders: Collection[Path]) -> list[str]:
@@ -62,7 +73,9 @@ def _names(folders: Collection[Path]) -> list[str]:
 def _unwrapped(folder: Path, classes: Collection[str] = ()) -> Path:
     """Goes down through folders that only wrap another, as `archive` and `train/train` do."""
     while len(parts := _parts(folder)) == 1 and _names(parts)[0] not in classes:
-        if not _parts(parts[0]) or _own_images(parts[0]) > len(_parts(parts[0])):
+        # A few previews may lie beside the classes. With many images, it is a class itself.
+        inner = _parts(parts[0])
+        if not inner or len(list(_own_images(parts[0]))) > len(inner):
             break
         folder = parts[0]
     return folder
@@ -112,7 +125,7 @@ def _check_classes(folder: Path, parts: list[Path]) -> None:
         if is_split or name.lower() in _NO_CLASSES or all(map(split_of, names)):
             _ambiguous(folder, f"{found}, and '{listed([name])}' does not sound like a class")
     inner = {part: _names(_parts(part)) for part in parts}
-    groups = [part for part in parts if len(inner[part]) > 1 and not _own_images(part)]
+    groups = [part for part in parts if len(inner[part]) > 1 and not any(_own_images(part))]
     seen: set[str] = set()
     for part in parts:
         repeats = len(set(inner[part]) & set(names)) > 1
@@ -192,9 +205,8 @@ def find(root: Path, source: Source, known: Collection[str] = ()) -> Layout:
             held_out = found[chosen := _one(labelled, "to hold out", "--val-folder")]
 
     notes = [note for each, note in left_out.items() if not (chosen and each.samefile(chosen))]
-    empty = itertools.filterfalse(set(_parts(folder)).__contains__, subfolders(folder))
-    notes += [f"'{each}' (no images)" for each in empty]
+    notes += [f"'{each}' (no images)" for each in subfolders(folder) if not _has_images(each)]
     for each in filter(None, (train, held_out)):
-        if count := _own_images(each.folder):
+        if count := len(list(_own_images(each.folder))):
             notes.append(f"{count:,} images directly in '{each.folder}'")
     return Layout(train, held_out, bool(chosen and split_of(chosen.name) == "test"), notes)

@@ -102,7 +102,7 @@ def visible(folder: Path) -> list[Path]:
 
 def subfolders(folder: Path) -> list[Path]:
     """Those of `visible` that are folders, and no links back to where the path has been."""
-    inner = [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+    inner = [folder / entry.name for entry in _entries(folder, os.DirEntry.is_dir)]
     return [each for each in inner if not (each.is_symlink() and _leads_back(each))]
 
 

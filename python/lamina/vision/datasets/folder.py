@@ -27,11 +27,15 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _entries(folder: str | os.PathLike[str]) -> list[os.DirEntry[str]]:
+def _is_data(entry: os.DirEntry[str]) -> bool:
+    return entry.name[0] != "." and entry.name.lower() not in _STRAYS
+
+
+def _entries(
+    folder: str | os.PathLike[str], is_wanted: Callable[[os.DirEntry[str]], bool] = bool
+) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        kept = [
-            each for each in entries if each.name[0] != "." and each.name.lower() not in _STRAYS
-        ]
+        kept = [each for each in entries if is_wanted(each) and _is_data(each)]
     return sorted(kept, key=lambda entry: (_composed(entry.name), entry.name))
 
 
