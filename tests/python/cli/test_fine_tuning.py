@@ -173,6 +173,7 @@ def test_a_run_keeps_the_file_of_the_users_model(lamina_command):
     Path("net.py").write_text(NET.format(gain=-1))
     assert lamina_command("predict", "runs/Net", "photos/red")[:2] == answers[:2]
     assert lamina_command("train", "--resume", "runs/Net", "--epochs", 3)[0] == 0
+    assert "--weights runs no code" in lamina_command(*flags, "--weights", "runs/Net")[2]
     Path("runs/Net/model_source.py").unlink()
     assert "the file that it was trained with" in lamina_command("eval", "runs/Net")[2]
     assert "must give a tensor [N, 3]" in lamina_command(*flags, "--model", "net.py:fixed")[2]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from lamina._cli import architectures, flags, pretrained, saved_run
 from lamina._cli.architectures import Architecture
 from lamina._cli.saved_run import SavedRun
+from lamina._cli.text import printable
 from lamina._cli.training import config_file
 from lamina._cli.training.config_file import Given
 from lamina._cli.training.settings import ConflictError, Settings, spelling
@@ -108,6 +109,16 @@ def _merged(lower: _Layer, upper: _Layer) -> _Layer:
     return {name: given for name, given in lower.items() if name not in overridden} | upper
 
 
+def _model_of(weights: str) -> str:
+    model = pretrained.read(weights).model or Settings.model
+    if architectures.file_of(model) is not None:
+        raise ValueError(
+            f"'{weights}' is for the model {printable(model)}, and --weights runs no code; "
+            "name that file with --model"
+        )
+    return architectures.parse(model)
+
+
 def _parsed(layer: _Layer, complain: _Complain, resumed: SavedRun | None) -> Request:
     def refuse(name: str, reason: str) -> NoReturn:
         if (place := layer[name].place) is None:
@@ -126,7 +137,7 @@ def _parsed(layer: _Layer, complain: _Complain, resumed: SavedRun | None) -> Req
     }
     model, weights = given.get("model"), given.get("weights")
     if model is None:
-        model = architectures.parse((weights and pretrained.read(weights).model) or Settings.model)
+        model = Settings.model if weights is None else _model_of(weights)
     elif "weights" not in layer and model.startswith(architectures.TIMM) and "." in model:
         weights = model  # What follows the dot names weights, as in timm/resnet18.a1_in1k.
         layer = layer | {"weights": Given(weights)}
