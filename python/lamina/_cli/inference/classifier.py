@@ -1,6 +1,6 @@
 """Naming the class of an image."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from lamina._cli.inference.predictor import Evaluation, Predictor, in_order
 from lamina._cli.inference.preprocessing import Preprocessing
 from lamina._cli.ranks import Ranks
 from lamina._cli.text import printable
+from lamina._cli.threads import map_in_threads
 from lamina._run_format import Description
 
 _RANKED = (1, 5)
@@ -47,8 +48,15 @@ class Classifier(Predictor):
     def held_out(self, source: Source, is_own_data: bool) -> tuple[Any, str]:
         return image_sets.for_evaluation(source, self.run, is_own_data)
 
-    def collate(self, images: Iterable[Any]) -> Tensor:
-        return self.preprocessing.stacked(list(map(self.preprocessing.cropped, images)))
+    def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        is_of_files = self.preprocessing.stored_size is None  # Arrays need no decoding.
+        return map_in_threads(read, items) if is_of_files else map(read, items)
+
+    def prepare(self, image: Any) -> Any:
+        return self.preprocessing.cropped(image)
+
+    def collate(self, images: list[Any]) -> Tensor:
+        return self.preprocessing.stacked(images)
 
     def predict(self, model: nn.Module, batch: Tensor) -> Iterator[_Guess]:
         labels, scores = self._likeliest(model, batch)

@@ -40,10 +40,11 @@ class Detector(Predictor):
     def held_out(self, source: Source, is_own_data: bool) -> tuple[Any, str]:
         return scene_sets.for_evaluation(source, self.run, is_own_data)
 
-    def collate(self, images: Iterable[Any]) -> Batch:
-        return self._transform.batch(
-            [image if isinstance(image, Tensor) else to_tensor(image) for image in images]
-        )
+    def prepare(self, image: Any) -> Tensor:
+        return image if isinstance(image, Tensor) else to_tensor(image)
+
+    def collate(self, images: list[Tensor]) -> Batch:
+        return self._transform.batch(images)
 
     def predict(self, model: nn.Module, batch: Batch) -> Iterator[_Found]:
         sizes = batch.sizes.tolist(), batch.original_sizes.tolist()

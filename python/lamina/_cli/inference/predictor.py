@@ -59,8 +59,12 @@ class Predictor(abc.ABC):
         """The data set to evaluate on, and where it is. `is_own_data` if the run trained there."""
 
     @abc.abstractmethod
-    def collate(self, images: Iterable[Any]) -> Any:
-        """Makes a batch of images, each a data set's or one of Pillow."""
+    def prepare(self, image: Any) -> Any:
+        """Takes an image of a data set or of Pillow as far as it can go alone."""
+
+    @abc.abstractmethod
+    def collate(self, images: list[Any]) -> Any:
+        """Makes a batch of prepared images."""
 
     @abc.abstractmethod
     def predict(self, model: nn.Module, batch: Any) -> Iterator[Any]:
@@ -80,15 +84,19 @@ class Predictor(abc.ABC):
     ) -> Evaluation:
         """Measures on `data`, of which `batches` is this rank's share. All ranks must call it."""
 
+    def map[T, R](self, read: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Reads the images of a batch, in order."""
+        return map(read, items)
+
     def batches(self, data: Any, ranks: Ranks, workers: int) -> Iterable[Any]:
         """This rank's share of a data set: the ranks take the images in turn."""
         share = range(ranks.index, len(data), ranks.count)
-        return loaded(
-            lambda indices: self.collate(data[index][0] for index in indices),
-            list(itertools.batched(share, self.run.batch_size)),
-            workers,
-            ranks.device,
-        )
+
+        def batch(indices: Iterable[int]) -> Any:
+            return self.collate(list(self.map(lambda i: self.prepare(data[i][0]), indices)))
+
+        requests = list(itertools.batched(share, self.run.batch_size))
+        return loaded(batch, requests, workers, ranks.device)
 
 
 def in_order[T](shares: Sequence[Sequence[T]]) -> list[T]:

@@ -85,4 +85,4 @@ class Feed:
         lamina.manual_seed(seed := self.seed(Stream.TRAINING_BATCH, number))
         random.seed(seed)
         np.random.seed(divmod(seed, 1 << 32))
-        return task.collate(task.train_set[index] for index in indices)
+        return task.collate(task.predictor.map(task.train_set.__getitem__, indices))
