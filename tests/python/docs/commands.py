@@ -86,6 +86,9 @@ RULES = {
     "./dev run python -m tools.bench.loader --torch-python ...": Rule(
         replace=("--torch-python ~/pytorch/bin/python", "--only lamina --images 16")
     ),
+    "./dev run python -m tools.bench.photos --torch-python ...": Rule(
+        replace=("--torch-python ~/pytorch/bin/python", "--batches 1 --rounds 1")
+    ),
     "./dev run python examples/classify_image.py photo.jpg": Rule(
         before=_PHOTO, covered_by=f"{_PRETRAINED}::test_the_classifier_names_a_photograph"
     ),
