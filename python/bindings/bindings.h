@@ -19,6 +19,7 @@ void BindAutograd(py::module_& module);
 void BindCompiler(py::module_& module);
 void BindStaging(py::module_& module);
 void BindHost(py::module_& module);
+void BindImages(py::module_& module);
 void BindCuda(py::module_& module);
 void BindMapTensor(py::module_& module);
 void BindDistributed(py::module_& parent);

@@ -55,6 +55,7 @@ PYBIND11_MODULE(_C, module) {
   BindReplay(module);
   BindProgram(module);
   BindHost(module);
+  BindImages(module);
   BindCuda(module);
   BindMapTensor(module);
   BindDistributed(module);

@@ -388,10 +388,30 @@ class distributed:
     @staticmethod
     def default_thread_count() -> int: ...
 
+class images:
+    """Pixels are bytes `[H, W, 4]`, and planes are bytes `[C, H, W]` with up to four channels."""
+
+    is_available: bool
+    @staticmethod
+    def from_arrow(capsule: object, height: int, width: int) -> NDArray[Any]:
+        """The pixels in an Arrow array of lists of four bytes. It shares their memory."""
+    @staticmethod
+    def resize(
+        pixels: NDArray[Any], height: int, width: int, is_cubic: bool, as_pillow: bool
+    ) -> NDArray[Any]:
+        """With antialiasing, to the very bytes that Pillow gives, or else PyTorch."""
+    @staticmethod
+    def unpack(pixels: NDArray[Any], channels: int) -> NDArray[Any]: ...
+    @staticmethod
+    def pack(planes: NDArray[Any]) -> NDArray[Any]: ...
+
 class profiler:
     max_spans: int
     @staticmethod
     def set_enabled(enabled: bool) -> None: ...
+    @staticmethod
+    def set_layer_type(layer: type) -> None:
+        """Makes profiles and graphs name the instance of `layer` in which each op ran."""
     @staticmethod
     def take_spans() -> list[tuple[Any, ...]]:
         """Each has the fields of `lamina.profiler._recording.Span`."""

@@ -84,7 +84,7 @@ RULES = {
     "lamina train --model resnet18 --data photos ...": Rule(before=_PHOTOS),
     "lamina train": Rule(append="--max-steps 2"),
     "./dev run python -m tools.bench.loader --torch-python ...": Rule(
-        replace=("--torch-python ~/pytorch/bin/python", "--only lamina --images 16")
+        replace=("--torch-python ~/pytorch/bin/python --images 256", "--only lamina --images 16")
     ),
     "./dev run python -m tools.bench.photos --torch-python ...": Rule(
         replace=("--torch-python ~/pytorch/bin/python", "--batches 1 --rounds 1")

@@ -10,6 +10,7 @@ import lamina
 from lamina import Tensor
 from lamina._extras import needed_for
 from lamina.utils.data._collate import held_as
+from lamina.vision.transforms.functional import _native
 from lamina.vision.transforms.functional._images import Picture, is_pillow
 
 __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", "to_tensor"]
@@ -48,6 +49,8 @@ def pil_to_tensor(pic: Picture) -> Tensor:
     """A tensor `[C, H, W]` with the very values of an image of Pillow."""
     if not is_pillow(pic):
         raise TypeError(f"pic must be a PIL image, but got {type(pic).__name__}")
+    if (planes := _native.planes(pic)) is not None:
+        return planes
     return planes_of(np.asarray(pic.convert("L")) > 0 if pic.mode == "1" else np.asarray(pic))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import lamina
 import lamina.nn.functional as F
 from lamina import Tensor
+from lamina.vision.transforms.functional import _native
 from lamina.vision.transforms.functional._conversion import brightest, has_16_bits
 from lamina.vision.transforms.functional._images import (
     Fill,
@@ -75,28 +76,38 @@ def resize(
 
     In that case, the longer side is at most `max_size`. Pillow's images are always antialiased.
     """
-    return resized(img, size, interpolation, max_size, antialias, keeps_bytes=False)
+    return resized(img, None, size, interpolation, max_size, antialias, keeps_bytes=False)
 
 
 def resized(
     img: Picture,
+    box: _native.Box | None,
     size: Size,
     interpolation: Interpolation,
     max_size: int | None,
     antialias: bool | None,
     keeps_bytes: bool,
 ) -> Picture:
-    """`resize`. Unless it `keeps_bytes`, they go through floats and are rounded once."""
+    """`resize` of the part `box`. Unless it `keeps_bytes`, they go through floats."""
     _, height, width = get_dimensions(img)
-    target, mode = _target_size(height, width, size, max_size), as_mode(interpolation).value
-    if target == (height, width):
+    part = box or (0, 0, height, width)
+    target, mode = _target_size(*part[2:], size, max_size), as_mode(interpolation).value
+    if target != part[2:] and not is_tensor(img):
+        picture = _native.resized_picture(img, part, target, mode)
+        if picture is not None:
+            return picture
+    img = img if box is None else crop(img, *box)
+    if target == part[2:]:
         return img
     if not is_tensor(img):
         return img.resize(target[::-1], pillow_filter(interpolation))
     smooths = bool(antialias) and mode in ("bilinear", "bicubic")
     interpolate = functools.partial(F.interpolate, size=target, mode=mode, antialias=smooths)
     if keeps_bytes and img.dtype is lamina.uint8 and img.device.type == "cpu":
-        return interpolate(img.reshape(-1, *get_dimensions(img))).reshape(*img.shape[:-2], *target)
+        batch = img.reshape(-1, *get_dimensions(img))
+        result = _native.resized_bytes(batch, target, mode) if smooths else None
+        result = interpolate(batch) if result is None else result.to(img.device)
+        return result.reshape(*img.shape[:-2], *target)
     result = as_float_batch(interpolate, img)
     # A bicubic filter overshoots, and the image must keep to its 16 bits.
     return result.clamp(0, brightest(img)) if mode == "bicubic" and has_16_bits(img) else result
@@ -181,7 +192,8 @@ def resized_crop(
     antialias: bool | None = True,
 ) -> Picture:
     """`crop`, and then `resize`."""
-    return resize(crop(img, top, left, height, width), size, interpolation, antialias=antialias)
+    box = top, left, height, width
+    return resized(img, box, size, interpolation, None, antialias, keeps_bytes=False)
 
 
 def five_crop(img: Picture, size: Size) -> tuple[Picture, ...]:

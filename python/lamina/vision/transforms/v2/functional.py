@@ -8,7 +8,7 @@ from lamina.vision.transforms.functional._images import (
     Picture,
     Size,
 )
-from lamina.vision.transforms.functional._sizing import crop, resized
+from lamina.vision.transforms.functional._sizing import resized
 
 
 def resize(  # type: ignore[no-redef]
@@ -22,7 +22,7 @@ def resize(  # type: ignore[no-redef]
 
     Bytes on the CPU are rounded after each of the two directions, as Pillow's images are.
     """
-    return resized(img, size, interpolation, max_size, antialias, keeps_bytes=True)
+    return resized(img, None, size, interpolation, max_size, antialias, keeps_bytes=True)
 
 
 def resized_crop(  # type: ignore[no-redef]
@@ -36,4 +36,5 @@ def resized_crop(  # type: ignore[no-redef]
     antialias: bool | None = True,
 ) -> Picture:
     """`crop`, and then `resize`."""
-    return resize(crop(img, top, left, height, width), size, interpolation, antialias=antialias)
+    box = top, left, height, width
+    return resized(img, box, size, interpolation, None, antialias, keeps_bytes=True)
