@@ -16,6 +16,10 @@ struct TensorImpl;
 struct SourceLine {
   std::string file;
   int line = 0;
+  // For an op's line: the layer that was running, such as "layer2.0.conv1 (Conv2d)", and the same
+  // line in no layer. Only profiles and descriptions of graphs tell such lines apart.
+  std::string layer;
+  const SourceLine* without_layer = nullptr;
 };
 
 // " at file:line", or nothing for null.
@@ -26,6 +30,7 @@ class Host {
   virtual ~Host() = default;
   // The innermost line of the user's code that is running, if there is one.
   virtual const SourceLine* CurrentLine() { return nullptr; }
+  virtual const SourceLine* InCurrentLayer(const SourceLine* line) { return line; }
   // Such as "parameter 'head.weight'", or empty.
   virtual std::string NameOf(const std::shared_ptr<TensorImpl>& /*tensor*/) { return ""; }
   // Whether the exception means that the user wants the program stopped.

@@ -36,6 +36,12 @@ inline const SourceLine* CurrentLine() {
   return line != nullptr ? line : GetHost().CurrentLine();
 }
 
+// The same with its layer, which takes longer to find.
+inline const SourceLine* CurrentLineInLayer() {
+  const SourceLine* line = CurrentModes().line;
+  return line != nullptr ? line : GetHost().InCurrentLayer(GetHost().CurrentLine());
+}
+
 // Gives a variable another value until the end of the scope.
 template <typename T>
 class Override {

@@ -13,8 +13,10 @@
 namespace lamina::frontend {
 
 inline runtime::Span SpanAtCurrentLine(runtime::Span::Kind kind, std::string_view name) {
-  const SourceLine* line = CurrentLine();
-  return {kind, std::string(name), line == nullptr ? "" : Str(line->file, ":", line->line)};
+  const SourceLine* line = CurrentLineInLayer();
+  if (line == nullptr) return {kind, std::string(name)};
+  return {kind, std::string(name),
+          Str(line->file, ":", line->line, line->layer.empty() ? "" : " in ", line->layer)};
 }
 
 inline runtime::Profiled ProfileStage(std::string_view name) {

@@ -20,15 +20,46 @@ namespace {
 using ir::OpKind;
 using runtime::TensorRef;
 
-// Such as "mul_add_relu".
+// The ops that do a step's work: those of a fusion that compute something, or else the op itself.
+llvm::SmallVector<mlir::Operation*> WorkOf(mlir::Operation& step) {
+  auto fusion = llvm::dyn_cast<ir::FusionOp>(step);
+  if (!fusion) return {&step};
+  llvm::SmallVector<mlir::Operation*> work;
+  for (ir::ApplyOp op : fusion.getOps<ir::ApplyOp>()) {
+    if (op.getKind() != OpKind::kView && op.getKind() != OpKind::kSize) work.push_back(op);
+  }
+  // Equal scalars of different layers are merged, so these would name the wrong one.
+  const auto is_scalar = [](mlir::Operation* op) {
+    return op->getNumResults() == 1 && ir::TypeOf(op->getResult(0)).shape.empty() &&
+           llvm::cast<ir::ApplyOp>(op).getKind() != OpKind::kReduce;
+  };
+  if (!llvm::all_of(work, is_scalar)) llvm::erase_if(work, is_scalar);
+  return work;
+}
+
+// Such as "batch_norm_relu". A location "op"("layer"(file:line)) tells what was lowered to an op.
 std::string NameOf(ir::FusionOp fusion) {
   constexpr size_t kMostParts = 5;
   llvm::SmallSetVector<llvm::StringRef, 8> parts;
-  for (ir::ApplyOp op : fusion.getOps<ir::ApplyOp>()) {
-    if (op.getKind() != OpKind::kView && op.getKind() != OpKind::kSize)
-      parts.insert(op.getCallee());
+  for (mlir::Operation* op : WorkOf(*fusion)) {
+    const auto origin = llvm::dyn_cast<mlir::NameLoc>(op->getLoc());
+    parts.insert(origin ? origin.getName().getValue() : llvm::cast<ir::ApplyOp>(op).getCallee());
   }
   return parts.empty() ? "copy" : llvm::join(parts.getArrayRef().take_back(kMostParts), "_");
+}
+
+// Such as "net.py:12 in bn1 (BatchNorm2d), relu (ReLU)".
+std::string PlaceOf(mlir::Operation& step) {
+  constexpr size_t kMostLayers = 3;
+  llvm::SmallSetVector<llvm::StringRef, 4> layers;
+  for (mlir::Operation* op : WorkOf(step)) {
+    const auto origin = llvm::dyn_cast<mlir::NameLoc>(op->getLoc());
+    if (const auto layer = origin ? llvm::dyn_cast<mlir::NameLoc>(origin.getChildLoc()) : nullptr)
+      layers.insert(layer.getName().getValue());
+  }
+  std::string line = ir::DescribeLocation(step.getLoc());
+  if (line.empty() || layers.empty()) return line;
+  return Str(line, " in ", llvm::join(layers.getArrayRef().take_back(kMostLayers), ", "));
 }
 
 // Walks the graph once, giving each value a place in memory and each op its steps.
@@ -85,7 +116,7 @@ class Planner {
 
   void AddBlock(mlir::Block& block) {
     for (mlir::Operation& op : block.without_terminator()) {
-      plan_.set_location(ir::DescribeLocation(op.getLoc()));
+      plan_.set_location(PlaceOf(op));
       runtime::CheckInterrupt();
       FinishCollectivesBefore(op);
       llvm::TypeSwitch<mlir::Operation*>(&op)

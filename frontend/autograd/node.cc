@@ -12,7 +12,7 @@ Node::Node(std::vector<Edge> inputs) : inputs_(std::move(inputs)) {
   const Modes& modes = CurrentModes();
   if (modes.tape != nullptr) capture_ = modes.tape->capture();
   if (modes.tape != nullptr || modes.detect_anomaly || runtime::IsProfiling()) {
-    line_ = CurrentLine();
+    line_ = CurrentLineInLayer();
   }
 }
 

@@ -68,7 +68,7 @@ Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
                   const ir::Types& result_types, std::span<const Tensor> results,
                   const std::optional<ir::Risk>& risk) {
-  const SourceLine* line = CurrentLine();
+  const SourceLine* line = CurrentLineInLayer();
   if (is_trying_ && op.has_effect) Break(Str("`", op.name, "` must run on every rank or on none"));
   for (const Tensor& result : results) {
     if (is_trying_) RequireMayWrite(*result->storage);

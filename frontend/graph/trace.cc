@@ -111,7 +111,8 @@ Fingerprint TakeFingerprint(Trace& trace) {
     key.Add(op.operands);
     key.Add((2 * int64_t{op.guard}) + (op.checks_hold ? 1 : 0));
     // An error names its line, so the same ops from another line are another graph.
-    if (op.can_fail || op.def->has_effect) key.Add(op.line);
+    if (op.can_fail || op.def->has_effect)
+      key.Add(op.line == nullptr || op.line->layer.empty() ? op.line : op.line->without_layer);
   }
   for (const Trace::Output& output : trace.outputs) {
     key.Add(output.value);

@@ -102,9 +102,16 @@ class Translator {
     for (const auto& [id, value] : llvm::zip(ids, values)) scope.values[id] = value;
   }
 
+  // "op"("layer"(file:line)). What the op is lowered to inherits it, and so a kernel can be named
+  // after the ops and layers that the user wrote.
   mlir::Location LocationOf(const Trace::Op& op) {
-    if (op.line == nullptr) return builder_.getUnknownLoc();
-    return mlir::FileLineColLoc::get(context_, op.line->file, op.line->line, 0);
+    mlir::Location place = builder_.getUnknownLoc();
+    if (op.line != nullptr) {
+      place = mlir::FileLineColLoc::get(context_, op.line->file, op.line->line, 0);
+      if (!op.line->layer.empty())
+        place = mlir::NameLoc::get(builder_.getStringAttr(op.line->layer), place);
+    }
+    return mlir::NameLoc::get(builder_.getStringAttr(op.def->name), place);
   }
 
   void EmitUntilLoopEnd(Scope& scope) {

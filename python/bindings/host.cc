@@ -10,6 +10,7 @@
 
 #include "python/bindings/bindings.h"
 #include "python/bindings/inspection.h"
+#include "python/bindings/layers.h"
 #include "runtime/interrupt.h"
 
 namespace lamina::python {
@@ -34,6 +35,10 @@ class PythonHost : public frontend::Host {
       frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));
     }
     return nullptr;
+  }
+
+  const frontend::SourceLine* InCurrentLayer(const frontend::SourceLine* line) override {
+    return InRunningLayer(line);
   }
 
   std::string NameOf(const Tensor& tensor) override {

@@ -3,6 +3,7 @@
 #include "codegen/cache/disk_cache.h"
 #include "codegen/cache/size_limit.h"
 #include "frontend/host.h"
+#include "python/bindings/layers.h"
 #include "runtime/profiler.h"
 
 namespace lamina::python {
@@ -44,6 +45,7 @@ void BindProfiler(py::module_& module) {
   py::module_ profiler = module.def_submodule("profiler");
   profiler.attr("max_spans") = runtime::kMaxSpans;
   profiler.def("set_enabled", runtime::SetProfiling);
+  profiler.def("set_layer_type", SetLayerType);
   profiler.def("take_spans", TakeSpans);
 }
 

@@ -22,7 +22,7 @@ def _own_path(file: str) -> Path:
 
 def _report(profiler: "lamina.profiler.profile", path: Path) -> None:
     profiler.export_chrome_trace(path)
-    by_line = profiler.key_averages(group_by_stack_n=1)
+    by_line = profiler.key_averages(group_by_stack_n=1, group_by_layer=True)
     on_gpu = any(event.self_device_time_total for event in by_line)
     order = "self_device_time_total" if on_gpu else "self_cpu_time_total"
     table = by_line.table(order, _ROWS, max_src_column_width=48, max_name_column_width=36)

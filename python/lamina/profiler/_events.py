@@ -46,6 +46,7 @@ class Event:
     self_device_memory_usage: int = 0
     input_shapes: list[list[int]] = dataclasses.field(default_factory=list)
     stack: list[str] = dataclasses.field(default_factory=list)  # "file:line"; costliest first.
+    layers: list[str] = dataclasses.field(default_factory=list)  # Costliest first.
     thread: int = 0
     time_range: Interval = Interval(0.0, 0.0)  # noqa: RUF009  It is immutable.
     cpu_parent: "Event | None" = dataclasses.field(default=None, repr=False)
@@ -95,6 +96,7 @@ def events_of(spans: Iterable[Span]) -> list[Event]:
             self_cpu_time_total=span.duration / 1000,
             input_shapes=[list(shape) for shape in span.shapes],
             stack=[span.location] if span.location else [],
+            layers=[span.layer] if span.layer else [],
             thread=span.thread,
             time_range=Interval(*((time - ordered[0].start) / 1000 for time in (span.start, end))),
             cpu_parent=parent,
@@ -117,9 +119,10 @@ def sum_of(key: str, events: list[Event]) -> Event:
     result = Event(key)
     for field in ("count", *_TOTALS, *_TOTALS.values()):
         setattr(result, field, sum(getattr(event, field) for event in events))
-    cost_by_line = Counter[str]()
-    for event in events:
-        for line in event.stack:
-            cost_by_line[line] += round(1000 * (event.cpu_time_total + event.device_time_total))
-    result.stack = [line for line, _ in cost_by_line.most_common()]
+    for field in ("stack", "layers"):
+        costs = Counter[str]()
+        for event in events:
+            for place in getattr(event, field):
+                costs[place] += round(1000 * (event.cpu_time_total + event.device_time_total))
+        setattr(result, field, [place for place, _ in costs.most_common()])
     return result

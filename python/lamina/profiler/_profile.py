@@ -105,10 +105,16 @@ class profile:
         return EventList(event for event in events if on_host or event.device_time_total)
 
     def key_averages(
-        self, group_by_input_shape: bool = False, group_by_stack_n: int = 0
+        self,
+        group_by_input_shape: bool = False,
+        group_by_stack_n: int = 0,
+        *,
+        group_by_layer: bool = False,
     ) -> EventList:
-        """The events summed by name, and if asked also by the operands' shapes or by line."""
-        return self.events().key_averages(group_by_input_shape, group_by_stack_n)
+        """The events summed by name, and if asked also by the operands' shapes, line or layer."""
+        return self.events().key_averages(
+            group_by_input_shape, group_by_stack_n, group_by_layer=group_by_layer
+        )
 
     def add_metadata(self, key: str, value: str) -> None:
         """Adds a string to the trace's file."""

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import threading
 import time
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import lamina.compiler  # noqa: F401  It tells the core which files are not the user's.
 from lamina import _C
@@ -27,6 +28,14 @@ class Span(NamedTuple):
     bytes_in_use: int = 0
     gpu_start: int = 0
     gpu_duration: int = 0
+    layer: str = ""  # Such as "layer2.0.conv1 (Conv2d)". A fused kernel may have several.
+
+
+def _span(kind: str, name: str, place: str, *fields: Any) -> Span:
+    """From the core's fields, whose `place` is "file:line" or "file:line in layer"."""
+    parts = re.fullmatch(r"(.*:\d+) in (.*)", place)
+    location, layer = parts.groups() if parts else (place, "")
+    return Span(kind, name, location, *fields)._replace(layer=layer)
 
 
 _running: list["Recording"] = []
@@ -43,7 +52,7 @@ os.register_at_fork(after_in_child=_forget_parent)
 
 
 def _hand_out_spans() -> None:
-    spans = [Span(*fields) for fields in _C.profiler.take_spans()]
+    spans = [_span(*fields) for fields in _C.profiler.take_spans()]
     for recording in _running:
         recording.spans += spans
     if len(spans) == _C.profiler.max_spans:

@@ -13,7 +13,7 @@ _SORT_KEYS = (
     *("cpu_memory_usage", "self_cpu_memory_usage"),
     *("device_memory_usage", "self_device_memory_usage"),
 )
-_TEXT_COLUMNS = ("Name", "Input Shapes", "Source Location")
+_TEXT_COLUMNS = ("Name", "Layer", "Input Shapes", "Source Location")
 
 type _Columns = dict[str, Callable[[Event], str]]
 
@@ -25,11 +25,12 @@ def _format_time(microseconds: float) -> str:
     return f"{microseconds:.3f}us"
 
 
+def _costliest(places: list[str]) -> str:
+    return "".join(places) if len(places) <= 1 else f"{places[0]} (+{len(places) - 1})"
+
+
 def _format_source(lines: list[str]) -> str:
-    if not lines:
-        return ""
-    first = lines[0].removeprefix(os.getcwd() + os.sep)
-    return first if len(lines) == 1 else f"{first} (+{len(lines) - 1})"
+    return _costliest(lines).removeprefix(os.getcwd() + os.sep)
 
 
 def _cut_end(text: str, width: int | None) -> str:
@@ -72,14 +73,19 @@ class EventList(list[Event]):
         return sum(event.self_cpu_time_total for event in self)
 
     def key_averages(
-        self, group_by_input_shapes: bool = False, group_by_stack_n: int = 0
+        self,
+        group_by_input_shapes: bool = False,
+        group_by_stack_n: int = 0,
+        *,
+        group_by_layer: bool = False,
     ) -> "EventList":
-        """Sums by name, and if asked also by the operands' shapes or by source line."""
+        """Sums by name, and if asked also by the operands' shapes, by source line or by layer."""
         groups: dict[Hashable, list[Event]] = {}
         for event in self:
             shapes = str(event.input_shapes) if group_by_input_shapes else None
             lines = event.stack[:group_by_stack_n]
-            groups.setdefault((event.key, shapes, *lines), []).append(event)
+            layers = str(event.layers) if group_by_layer else None
+            groups.setdefault((event.key, shapes, layers, *lines), []).append(event)
         sums = EventList()
         for members in groups.values():
             sums.append(sum_of(members[0].key, members))
@@ -111,6 +117,10 @@ class EventList(list[Event]):
             rows.sort(key=attrgetter(key), reverse=True)
         totals = {"CPU": self.self_cpu_time_total}
         columns: _Columns = {"Name": lambda event: _cut_end(event.key, max_name_column_width)}
+        if any(event.layers for event in self):
+            columns["Layer"] = lambda event: _cut_end(
+                _costliest(event.layers), max_name_column_width
+            )
         columns |= _cost_columns("CPU", "cpu", totals["CPU"])
         if gpu_time := sum(event.self_device_time_total for event in self):
             totals["CUDA"] = gpu_time

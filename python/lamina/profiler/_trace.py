@@ -23,7 +23,12 @@ def _entries(spans: list[Span]) -> Iterator[dict[str, Any]]:
 
     yield entry("M", "process_name", origin, args={"name": "lamina"})
     for span in sorted(spans, key=lambda span: (span.start, -span.duration)):
-        details = {"source": span.location, "bytes": span.new_bytes, "Input Dims": span.shapes}
+        details = {
+            "layer": span.layer,
+            "source": span.location,
+            "bytes": span.new_bytes,
+            "Input Dims": span.shapes,
+        }
         common = {"cat": span.kind, "args": {key: value for key, value in details.items() if value}}
         yield entry("X", span.name, span.start, dur=span.duration / 1000, tid=span.thread, **common)
         if span.kind == "kernel" and bytes_in_use.get(span.device) != span.bytes_in_use:

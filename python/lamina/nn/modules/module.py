@@ -486,3 +486,6 @@ class Module(Stateful):
         if len(settings) <= 1 and not children:
             return f"{self._get_name()}({''.join(settings)})"
         return "\n  ".join([f"{self._get_name()}(", *settings, *children]) + "\n)"
+
+
+_C.profiler.set_layer_type(Module)
