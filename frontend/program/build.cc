@@ -24,7 +24,7 @@ runtime::Code BuildCode(ProgramModule& module, const std::vector<runtime::Weight
     runtime::Variant& variant = code.emplace_back(ReadInterface(function, weights));
     variant.plan = GenerateCode(function).plan;
   }
-  Require(code.size() == 1 || !code.front().ranges.empty(), ErrorKind::kValue,
+  Require(code.size() == 1 || !code.front().region.ranges.empty(), ErrorKind::kValue,
           "a program is one function, or one for each range of its dynamic sizes, but the IR has ",
           code.size());
   return code;

@@ -5,49 +5,56 @@
 namespace lamina::frontend {
 namespace {
 
-Digest Summarize(const Trace& trace, const Trace::Op& op, bool with_unit_sizes = true) {
-  KeyWriter key;
-  const auto add_sizes = [&](const Shape& sizes) {
-    key.Add(std::ssize(sizes));
-    for (const Size size : sizes)
-      key.Add(with_unit_sizes && (size == 0 || size == 1) ? size.value() : 2);
-  };
-  key.Add(op.def);
-  // The axes of a view depend on which of its sizes are 1.
-  if (with_unit_sizes || op.def->kind != ir::OpKind::kView) key.Add(op.attrs, /*with_sizes=*/false);
-  key.Add(op.operands);
-  key.Add(op.guard);
-  for (const ir::Attr& attr : op.attrs) {
-    if (const auto* sizes = std::get_if<Shape>(&attr)) add_sizes(*sizes);
-  }
-  for (const ValueId value : op.operands) add_sizes(trace.types[value].shape);
-  for (const ValueId value : op.results) add_sizes(trace.types[value].shape);
-  return key.Finish();
+using Source = TracedCall::Source;
+using Ops = std::vector<const Trace::Op*>;
+
+constexpr std::string_view kOtherResult = "gives another result";
+
+bool DoSameWork(const Trace& a, const Trace::Op& x, const Trace& b, const Trace::Op& y) {
+  const auto have_same_type = [&](ValueId i, ValueId j) { return a.types[i] == b.types[j]; };
+  return x.def == y.def && x.attrs == y.attrs &&
+         std::ranges::equal(x.operands, y.operands, have_same_type);
 }
 
-Difference FirstOtherOp(const Trace& a, const Trace& b) {
-  size_t i = 0;
-  while (i < a.ops.size() && i < b.ops.size() && Summarize(a, a.ops[i]) == Summarize(b, b.ops[i])) {
-    ++i;
-  }
-  const auto line_from = [i](const Trace& trace) -> const SourceLine* {
-    for (const Trace::Op& op : std::span(trace.ops).subspan(i)) {
-      if (op.line != nullptr) return op.line;
-    }
-    return nullptr;
-  };
-  const SourceLine* first = line_from(a);
-  const SourceLine* second = line_from(b);
-  if (first == nullptr && second == nullptr) return {Difference::Kind::kResult};
-  if (first == second && Summarize(a, a.ops[i], false) == Summarize(b, b.ops[i], false)) {
-    return {Difference::Kind::kUnitSize, first};
-  }
+// Null stands for the end of a trace.
+std::string DescribeOtherOp(const Trace::Op* x, const Trace::Op* y) {
+  const SourceLine* first = x == nullptr ? nullptr : x->line;
+  const SourceLine* second = y == nullptr ? nullptr : y->line;
   // Of two lines in one file, the earlier one is nearer to what chose between them.
   const bool prefers_second =
       first == nullptr ||
       (second != nullptr && second->file == first->file && second->line < first->line);
-  return {first == second ? Difference::Kind::kOps : Difference::Kind::kBranch,
-          prefers_second ? second : first};
+  return Str(first == second ? "does other work" : "takes another path",
+             At(prefers_second ? second : first));
+}
+
+template <typename Same>
+std::optional<std::string> FindOtherOp(const Ops& a, const Ops& b, const Same& same) {
+  const auto [x, y] = std::ranges::mismatch(
+      a, b, [&](const Trace::Op* first, const Trace::Op* second) { return same(*first, *second); });
+  if (x == a.end() && y == b.end()) return std::nullopt;
+  return DescribeOtherOp(x == a.end() ? nullptr : *x, y == b.end() ? nullptr : *y);
+}
+
+Ops OpsOf(const TracedCall& call, bool only_on_arguments) {
+  const std::vector<bool> needs_arguments = call.NeedsArguments();
+  Ops ops;
+  for (const Trace::Op& op : call.trace.ops) {
+    const auto needs = [&](ValueId value) { return needs_arguments[value]; };
+    if (!only_on_arguments || std::ranges::any_of(op.operands, needs)) ops.push_back(&op);
+  }
+  return ops;
+}
+
+// The number that Python has given, unless it is of the random stream or no number at all.
+std::optional<uint64_t> GivenNumber(const TracedCall& call, ValueId value) {
+  const auto [kind, position] = call.trace.origins[value];
+  if (kind != Trace::Origin::Kind::kInput || call.sources[position].kind != Source::Kind::kNumber)
+    return std::nullopt;
+  const uint64_t bits = call.sources[position].number.bits();
+  const bool is_random = std::cmp_equal(bits, call.random.seed) ||
+                         std::cmp_less(bits - call.random.offset, call.draws);
+  return is_random ? std::nullopt : std::optional(bits);
 }
 
 bool HaveSameContent(const std::shared_ptr<Storage>& a, const std::shared_ptr<Storage>& b) {
@@ -55,36 +62,66 @@ bool HaveSameContent(const std::shared_ptr<Storage>& a, const std::shared_ptr<St
                     std::memcmp(OnHost(a).data(), OnHost(b).data(), a->bytes()) == 0);
 }
 
-bool HaveSamePlace(const Sample::Source& a, const Sample::Source& b) {
-  return a.kind == b.kind && a.index == b.index;
+bool HaveSamePlace(const Source& a, const Source& b) {
+  return a.kind == b.kind && a.index == b.index && a.offset == b.offset;
+}
+
+std::optional<std::string> FindOtherInput(const TracedCall& a, const TracedCall& b, size_t input) {
+  const Source& x = a.sources[input];
+  const Source& y = b.sources[input];
+  const auto place = [&] { return At(FirstLineWith(a.trace, a.trace.inputs[input].value)); };
+  if (!HaveSamePlace(x, y) ||
+      a.trace.inputs[input].layout.strides != b.trace.inputs[input].layout.strides ||
+      (x.kind == Source::Kind::kWeight &&
+       !HaveSameContent(a.weights[x.index], b.weights[y.index]))) {
+    return Str("uses a tensor with other values", place());
+  }
+  if (x.number.bits() == y.number.bits() || AsRandomNumber(a, b, input)) return std::nullopt;
+  return Str("uses another number", place(), ": first ", x.number, ", and then ", y.number);
 }
 
 }  // namespace
 
-const SourceLine* FirstLineWith(const Trace& trace, ValueId value) {
-  for (const Trace::Op& op : trace.ops) {
-    if (op.line != nullptr && (op.operands.contains(value) || op.results.contains(value)))
-      return op.line;
+std::optional<RandomNumber> AsRandomNumber(const TracedCall& a, const TracedCall& b, size_t input) {
+  for (const auto base : {runtime::RunNumber::kRandomSeed, runtime::RunNumber::kRandomOffset}) {
+    const auto shift = [&](const TracedCall& call) {
+      return call.sources[input].number.bits() -
+             (base == runtime::RunNumber::kRandomSeed ? call.random.seed : call.random.offset);
+    };
+    if (shift(a) == shift(b)) return RandomNumber{base, static_cast<int64_t>(shift(a))};
   }
-  return nullptr;
+  return std::nullopt;
 }
 
-std::optional<Difference> FindDifference(const Sample& a, const Sample& b) {
-  if (a.structure != b.structure) return FirstOtherOp(a.trace, b.trace);
-  for (size_t i = 0; i < a.sources.size(); ++i) {
-    const Sample::Source& source = a.sources[i];
-    if (!HaveSamePlace(source, b.sources[i]) ||
-        (source.kind == Sample::Source::Kind::kWeight &&
-         !HaveSameContent(a.weights[source.index], b.weights[source.index]))) {
-      return Difference{Difference::Kind::kConstant,
-                        FirstLineWith(a.trace, a.trace.inputs[i].value)};
-    }
+std::optional<std::string> FindDifference(const TracedCall& a, const TracedCall& b) {
+  const auto same = [&](const Trace::Op& x, const Trace::Op& y) {
+    return DoSameWork(a.trace, x, b.trace, y) && x.operands == y.operands && x.guard == y.guard;
+  };
+  if (auto found = FindOtherOp(OpsOf(a, false), OpsOf(b, false), same)) return found;
+  if (a.sources.size() != b.sources.size()) return std::string(kOtherResult);
+  for (size_t input = 0; input < a.sources.size(); ++input) {
+    if (auto found = FindOtherInput(a, b, input)) return found;
   }
-  if (a.steps == b.steps && a.results == b.results && a.updated == b.updated &&
-      a.draws == b.draws && std::ranges::equal(a.written, b.written, HaveSamePlace)) {
-    return std::nullopt;
-  }
-  return Difference{Difference::Kind::kResult};
+  const bool have_same_results = std::ranges::equal(a.trace.outputs, b.trace.outputs, {},
+                                                    &Trace::Output::value, &Trace::Output::value) &&
+                                 a.steps == b.steps && a.results == b.results &&
+                                 a.updated == b.updated && a.draws == b.draws &&
+                                 std::ranges::equal(a.written, b.written, HaveSamePlace);
+  return have_same_results ? std::nullopt : std::optional(std::string(kOtherResult));
+}
+
+std::optional<std::string> FindDifferenceOnArguments(const TracedCall& first,
+                                                     const TracedCall& later) {
+  const auto have_same_number = [&](ValueId i, ValueId j) {
+    return GivenNumber(first, i) == GivenNumber(later, j);
+  };
+  const auto same = [&](const Trace::Op& x, const Trace::Op& y) {
+    return DoSameWork(first.trace, x, later.trace, y) &&
+           std::ranges::equal(x.operands, y.operands, have_same_number);
+  };
+  if (auto found = FindOtherOp(OpsOf(first, true), OpsOf(later, true), same)) return found;
+  if (first.written.size() != later.written.size()) return "writes to other tensors";
+  return first.steps == later.steps ? std::nullopt : std::optional(std::string(kOtherResult));
 }
 
 }  // namespace lamina::frontend

@@ -1,26 +1,25 @@
-// Whether two samples are calls of one program.
+// Compares traces of one call at the same sizes. They differ if the model has state in Python.
 #pragma once
 
-#include "frontend/program/sample.h"
+#include "frontend/program/traced_call.h"
 
 namespace lamina::frontend {
 
-struct Difference {
-  enum class Kind : uint8_t {
-    kBranch,    // Other lines run.
-    kOps,       // A line does other work.
-    kUnitSize,  // An op is the same, but has a size of 0 or 1 in only one of them.
-    kConstant,  // A tensor that Python supplies has other values.
-    kResult,
-  };
-  Kind kind = Kind::kBranch;
-  const SourceLine* line = nullptr;
+// A number that is the seed or the offset of a run's random stream, plus a constant.
+struct RandomNumber {
+  runtime::RunNumber base = runtime::RunNumber::kRandomSeed;
+  int64_t shift = 0;
 };
 
-// Absent if they differ only in sizes and numbers.
-std::optional<Difference> FindDifference(const Sample& a, const Sample& b);
+// For an input that is a number. The calls have had different random streams.
+std::optional<RandomNumber> AsRandomNumber(const TracedCall& a, const TracedCall& b, size_t input);
 
-// The first line that has `value` as an operand or a result, if there is one.
-const SourceLine* FirstLineWith(const Trace& trace, ValueId value);
+// Such as "takes another path at model.py:7". Absent if only their random streams differ.
+std::optional<std::string> FindDifference(const TracedCall& a, const TracedCall& b);
+
+// The same for what they do with their arguments, since a first call may also make the tables that
+// later ones only read.
+std::optional<std::string> FindDifferenceOnArguments(const TracedCall& first,
+                                                     const TracedCall& later);
 
 }  // namespace lamina::frontend

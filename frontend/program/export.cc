@@ -1,4 +1,7 @@
-// Writes the samples of a function as the IR of a program.
+// Writes the traces of a function as the IR of a program.
+#include <set>
+
+#include "frontend/program/difference.h"
 #include "frontend/program/function_writer.h"
 #include "frontend/program/module.h"
 #include "ir/dialect/program_attrs.h"
@@ -39,10 +42,29 @@ class WeightNames {
   int constant_count_ = 0;
 };
 
+// A value that Python has read is a constant of the program, so no variant may change it.
+void RequireReadsAreConstant(std::span<const TracedVariant> variants) {
+  std::set<std::shared_ptr<Storage>> state;
+  for (const auto& [region, call, repeated] : variants) {
+    for (const auto& [kind, index, offset, number] : call->written) {
+      if (kind == TracedCall::Source::Kind::kWeight) state.insert(call->weights[index]);
+    }
+  }
+  for (const TracedVariant& variant : variants) {
+    // Against the other trace, since what each call makes anew is no state.
+    for (const auto& [storage, line] : variant.repeated->host_reads) {
+      Require(!state.contains(storage.lock()), ErrorKind::kRuntime,
+              "Python reads the value of a tensor", At(line),
+              " that the model also writes to, so a program would keep using its first "
+              "value. Use the tensor itself, as in cache[position] for cache[int(position)]");
+    }
+  }
+}
+
 // Such as "graph_N_1".
-std::string NameOf(const SampledVariant& variant, const std::vector<std::string>& size_names) {
+std::string NameOf(const TracedVariant& variant, const std::vector<std::string>& size_names) {
   std::string name = "graph";
-  for (const auto& [range, size] : llvm::zip(variant.ranges, size_names)) {
+  for (const auto& [range, size] : llvm::zip(variant.region.ranges, size_names)) {
     if (range.least == range.most) name += Str("_", size, "_", range.least);
   }
   return name;
@@ -50,16 +72,22 @@ std::string NameOf(const SampledVariant& variant, const std::vector<std::string>
 
 }  // namespace
 
-ProgramSource Export(std::span<const SampledVariant> variants,
+ProgramSource Export(std::span<const TracedVariant> variants,
                      const std::vector<std::string>& size_names,
                      const std::vector<std::pair<std::string, Tensor>>& named) {
+  RequireReadsAreConstant(variants);
+  std::map<std::string, int> name_counts;
   ProgramSource source;
   WeightNames names(named, source.weights);
   const ProgramModule module;
   mlir::Builder builder(*module);
-  for (const SampledVariant& variant : variants) {
+  for (const TracedVariant& variant : variants) {
+    Require(!FindDifference(*variant.call, *variant.repeated), ErrorKind::kValue,
+            "the two traces of a variant must not differ");
     mlir::func::FuncOp function = WriteFunction(variant, std::ref(names), *module);
-    function.setName(NameOf(variant, size_names));
+    const std::string name = NameOf(variant, size_names);
+    const int earlier = name_counts[name]++;
+    function.setName(earlier == 0 ? name : Str(name, ".", earlier));
     function->moveAfter(&(*module).getBody()->back());
   }
   if (!size_names.empty()) {

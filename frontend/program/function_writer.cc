@@ -1,20 +1,20 @@
 #include "frontend/program/function_writer.h"
 
 #include "frontend/graph/compile_steps.h"
-#include "frontend/program/generalize.h"
+#include "frontend/program/bounds.h"
+#include "frontend/program/difference.h"
 #include "frontend/program/python_values.h"
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
 #include "ir/dialect/memory_attrs.h"
 #include "ir/dialect/program_attrs.h"
-#include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 
 namespace lamina::frontend {
 namespace {
 
-using Source = Sample::Source;
-using Step = Sample::Step;
+using Source = TracedCall::Source;
+using Step = TracedCall::Step;
 
 // A number that an op computes has no place in memory, so control flow cannot be passed one. Gives
 // the same number inside `control`, computed again by `builder`.
@@ -49,34 +49,47 @@ void SinkNumbers(mlir::Block& block) {
   }
 }
 
+// Whether its tensors are small throughout the ranges.
+bool HasSmallTensors(Trace trace, Ranges ranges) {
+  constexpr long double kLimit = std::numeric_limits<int32_t>::max();
+  for (const ir::TensorType& type : trace.types) {
+    long double count = 1;
+    for (const Size size : type.shape) count *= BoundsOf(size, ranges).most;
+    if (count >= kLimit) return false;
+  }
+  trace.ForEachSize([&](Size& size) {
+    size = static_cast<int64_t>(std::clamp<long double>(BoundsOf(size, ranges).most, 0, kLimit));
+  });
+  return trace.HasSmallTensors();
+}
+
 // Starts from the trace as graph mode translates it, with an argument for every tensor and number
 // that it reads. New arguments are added after those, and take over their uses.
 class FunctionWriter {
  public:
-  FunctionWriter(const SampledVariant& variant, const WeightNamer& name_of, mlir::ModuleOp module)
+  FunctionWriter(const TracedVariant& variant, const WeightNamer& name_of, mlir::ModuleOp module)
       : variant_(variant),
-        sample_(*variant.samples.front()),
-        general_(Generalize(variant.samples)),
+        call_(*variant.call),
         name_of_(name_of),
-        function_(Translate(general_.trace, module)),
+        function_(Translate(call_.trace, module)),
         body_(function_.front()),
         prologue_(&body_.front()),
         builder_(prologue_.mlir_builder()),
         nowhere_(builder_.getUnknownLoc()),
-        positions_(sample_.sources.size()) {}
+        positions_(call_.sources.size()) {}
 
   mlir::func::FuncOp Write() && {
     AddCallersArguments();
     AddWeights();
-    for (const auto [input, source] : llvm::enumerate(sample_.sources)) {
+    for (const auto [input, source] : llvm::enumerate(call_.sources)) {
       if (source.kind != Source::Kind::kNumber) continue;
-      const ir::Value number = std::visit([&](const auto& formula) { return Compute(formula); },
-                                          general_.formulas[input]);
+      const std::optional<RandomNumber> random = AsRandomNumber(call_, *variant_.repeated, input);
+      const ir::Value number = random ? Compute(*random) : prologue_.Constant(source.number);
       body_.getArgument(input).replaceAllUsesWith(prologue_.Unwrap(number));
     }
     SinkNumbers(body_);
     ReplaceResults();
-    body_.eraseArguments(0, sample_.sources.size());
+    body_.eraseArguments(0, call_.sources.size());
     function_.setType(
         builder_.getFunctionType(body_.getArgumentTypes(), body_.back().getOperandTypes()));
     function_.setAllArgAttrs(argument_attrs_);
@@ -93,13 +106,13 @@ class FunctionWriter {
 
   void AddCallersArguments() {
     llvm::SmallVector<mlir::Value> tensors;
-    for (const auto [input, source] : llvm::enumerate(sample_.sources)) {
+    for (const auto [input, source] : llvm::enumerate(call_.sources)) {
       if (source.kind != Source::Kind::kInput) continue;
       positions_[input] = tensor_count_++;
       tensors.push_back(body_.getArgument(input));
     }
     llvm::ArrayRef<mlir::Value> remaining = tensors;
-    for (const runtime::Signature::Argument& argument : sample_.arguments) {
+    for (const runtime::Signature::Argument& argument : call_.arguments) {
       llvm::ArrayRef<mlir::Value> own = remaining;
       arguments_.push_back(AddArgument(TypeOf(argument.structure, remaining, builder_)));
       Unpack(arguments_.back(), argument.structure, own);
@@ -124,12 +137,12 @@ class FunctionWriter {
   }
 
   void AddWeights() {
-    for (const auto [input, source] : llvm::enumerate(sample_.sources)) {
+    for (const auto [input, source] : llvm::enumerate(call_.sources)) {
       if (source.kind != Source::Kind::kWeight) continue;
       mlir::NamedAttrList attrs(function_.getArgAttrDict(input));
-      attrs.set(ir::kWeightAttr, builder_.getStringAttr(name_of_(sample_.weights[source.index])));
-      if (const Size offset = std::get<Size>(general_.formulas[input]); offset != 0) {
-        attrs.set(ir::kOffsetAttr, ir::ExportSizes(builder_.getContext(), {offset}));
+      attrs.set(ir::kWeightAttr, builder_.getStringAttr(name_of_(call_.weights[source.index])));
+      if (source.offset != 0) {
+        attrs.set(ir::kOffsetAttr, ir::ExportSizes(builder_.getContext(), {source.offset}));
       }
       positions_[input] = tensor_count_++;
       mlir::Value old = body_.getArgument(input);
@@ -137,17 +150,6 @@ class FunctionWriter {
     }
   }
 
-  ir::Value Compute(Number number) { return prologue_.Constant(number); }
-  ir::Value Compute(Size size) {
-    return size.is_static() ? Compute(Number(size.value()))
-                            : prologue_.Apply(ir::kSize, {}, {Shape{size}}).front();
-  }
-  ir::Value Compute(const RealFormula& formula) {
-    ir::Value value = Compute(formula.numerator) / Compute(formula.denominator);
-    if (formula.is_root) value = ir::Sqrt(value);
-    if (formula.scale != 1) value = value * formula.scale;
-    return formula.shift == 0 ? value : value + formula.shift;
-  }
   ir::Value Compute(RandomNumber number) {
     ir::Value& base = random_[static_cast<size_t>(number.base)];
     if (!base) {
@@ -163,24 +165,24 @@ class FunctionWriter {
   void ReplaceResults() {
     mlir::Operation* terminator = body_.getTerminator();
     llvm::SmallVector<mlir::Value> steps;
-    for (const Step& step : sample_.steps) steps.push_back(WriteStep(step, steps));
-    auto results = llvm::map_to_vector(sample_.results, [&](int step) { return steps[step]; });
+    for (const Step& step : call_.steps) steps.push_back(WriteStep(step, steps));
+    auto results = llvm::map_to_vector(call_.results, [&](int step) { return steps[step]; });
     result_attrs_.assign(results.size(), builder_.getDictionaryAttr({}));
 
-    size_t output = general_.trace.outputs.size() - sample_.written.size();
-    for (const Source& target : sample_.written) {
+    size_t output = call_.trace.outputs.size() - call_.written.size();
+    for (const Source& target : call_.written) {
       const mlir::Value value = terminator->getOperand(output);
-      const Trace::Output& write = general_.trace.outputs[output++];
+      const Trace::Output& write = call_.trace.outputs[output++];
       const bool is_weight = target.kind == Source::Kind::kWeight;
       // Python makes this tensor anew in each call, so the next run must find it unchanged.
-      if (is_weight && sample_.weights[target.index] != variant_.samples[1]->weights[target.index])
+      if (is_weight && call_.weights[target.index] != variant_.repeated->weights[target.index])
         continue;
       ir::Overwrite overwrite = *write.overwrite;
       for (int64_t& input : overwrite.overlapping) input = positions_[input];
       if (overwrite.same) overwrite.same = positions_[*overwrite.same];
       mlir::NamedAttrList attrs(ir::ExportBoundary(builder_.getContext(), write.layout, overwrite));
       if (is_weight) {
-        attrs.set(ir::kWeightAttr, builder_.getStringAttr(name_of_(sample_.weights[target.index])));
+        attrs.set(ir::kWeightAttr, builder_.getStringAttr(name_of_(call_.weights[target.index])));
       }
       results.push_back(value);
       result_attrs_.push_back(attrs.getDictionary(builder_.getContext()));
@@ -217,26 +219,28 @@ class FunctionWriter {
   void Describe() {
     mlir::MLIRContext* context = builder_.getContext();
     llvm::SmallVector<mlir::Attribute> names;
-    for (const auto& argument : sample_.arguments)
+    for (const auto& argument : call_.arguments)
       names.push_back(builder_.getStringAttr(argument.name));
     function_->setAttr(ir::kNamesAttr, builder_.getArrayAttr(names));
     llvm::SmallVector<mlir::Attribute> ranges;
-    for (const auto [least, most] : variant_.ranges)
+    for (const auto [least, most] : variant_.region.ranges)
       ranges.push_back(ir::ExportInts(context, {least, most}));
     if (!ranges.empty()) function_->setAttr(ir::kRangesAttr, builder_.getArrayAttr(ranges));
-    if (!sample_.updated.empty())
-      function_->setAttr(ir::kUpdatesAttr, ir::ExportInts(context, sample_.updated));
-    if (sample_.draws != 0)
-      function_->setAttr(ir::kDrawsAttr, builder_.getI64IntegerAttr(sample_.draws));
-    // The samples include the largest sizes of the ranges.
-    if (llvm::all_of(variant_.samples,
-                     [](const auto& sample) { return sample->trace.HasSmallTensors(); }))
+    llvm::SmallVector<mlir::Attribute> conditions;
+    for (const runtime::Condition& condition : variant_.region.conditions)
+      conditions.push_back(builder_.getStringAttr(ToString(condition)));
+    if (!conditions.empty())
+      function_->setAttr(ir::kConditionsAttr, builder_.getArrayAttr(conditions));
+    if (!call_.updated.empty())
+      function_->setAttr(ir::kUpdatesAttr, ir::ExportInts(context, call_.updated));
+    if (call_.draws != 0)
+      function_->setAttr(ir::kDrawsAttr, builder_.getI64IntegerAttr(call_.draws));
+    if (HasSmallTensors(call_.trace, variant_.region.ranges))
       function_->setAttr(ir::kSmallTensorsAttr, builder_.getUnitAttr());
   }
 
-  const SampledVariant& variant_;
-  const Sample& sample_;
-  GeneralTrace general_;
+  const TracedVariant& variant_;
+  const TracedCall& call_;
   const WeightNamer& name_of_;
   mlir::func::FuncOp function_;
   mlir::Block& body_;
@@ -254,7 +258,7 @@ class FunctionWriter {
 
 }  // namespace
 
-mlir::func::FuncOp WriteFunction(const SampledVariant& variant, const WeightNamer& name_of,
+mlir::func::FuncOp WriteFunction(const TracedVariant& variant, const WeightNamer& name_of,
                                  mlir::ModuleOp module) {
   return FunctionWriter(variant, name_of, module).Write();
 }

@@ -10,7 +10,7 @@ namespace lamina::frontend {
 using WeightNamer = std::function<std::string(const std::shared_ptr<Storage>&)>;
 
 // Adds it to the start of `module`.
-mlir::func::FuncOp WriteFunction(const SampledVariant& variant, const WeightNamer& name_of,
+mlir::func::FuncOp WriteFunction(const TracedVariant& variant, const WeightNamer& name_of,
                                  mlir::ModuleOp module);
 
 }  // namespace lamina::frontend

@@ -1,6 +1,7 @@
 #include "frontend/program/interface.h"
 
 #include "frontend/program/python_values.h"
+#include "frontend/program/search.h"
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/memory_attrs.h"
 #include "ir/dialect/program_attrs.h"
@@ -32,6 +33,7 @@ class InterfaceReader {
   runtime::Variant Read() && {
     ReadInputs();
     ReadSymbols();
+    ReadConditions();
     ReadOtherArguments();
     ReadResults();
     const auto draws = function_->getAttrOfType<mlir::IntegerAttr>(ir::kDrawsAttr);
@@ -100,7 +102,24 @@ class InterfaceReader {
                  (ends[0] == ends[1] || (ends[0] < ends[1] && is_given(i))),
              "needs a range for ", signature_.size_names.back(),
              ", and an input that gives its value");
-      variant_.ranges.push_back({ends[0], ends[1]});
+      variant_.region.ranges.push_back({ends[0], ends[1]});
+    }
+  }
+
+  void ReadConditions() {
+    const mlir::Attribute listed = function_->getAttr(ir::kConditionsAttr);
+    Expect(!listed || mlir::isa<mlir::ArrayAttr>(listed), "must have its conditions in a list");
+    const Shape symbols = SymbolsOf(variant_.region);
+    for (const mlir::Attribute each : ArrayOn(function_, ir::kConditionsAttr)) {
+      const auto text = mlir::dyn_cast<mlir::StringAttr>(each);
+      Expect(text != nullptr, "must have a string for each condition");
+      const runtime::Condition condition = runtime::ParseCondition(text.getValue());
+      try {
+        condition.size.Substitute(std::span<const Size>(symbols));
+      } catch (const Error&) {
+        Expect(false, "has a condition on a size that no input gives: ", text.str());
+      }
+      variant_.region.conditions.push_back(condition);
     }
   }
 
@@ -119,7 +138,7 @@ class InterfaceReader {
     for (const auto [size, stride] : llvm::zip(view.shape, strides)) last += (size - 1) * stride;
     for (const auto end : {&runtime::SizeRange::least, &runtime::SizeRange::most}) {
       Dims symbols;
-      for (const runtime::SizeRange& range : variant_.ranges) symbols.push_back(range.*end);
+      for (const runtime::SizeRange& range : variant_.region.ranges) symbols.push_back(range.*end);
       Expect(offset.Evaluate(symbols) >= 0 &&
                  last.Evaluate(symbols) < weight.bytes() / ItemSize(weight.dtype),
              "reaches outside the weight '", found->first, "', which has sizes ", weight.sizes);

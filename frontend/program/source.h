@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "frontend/program/sample.h"
+#include "frontend/program/traced_call.h"
 
 namespace lamina::frontend {
 
@@ -17,14 +17,16 @@ struct ProgramSource {
 // Begins the name of a weight that is no parameter or buffer, and so comes from no checkpoint.
 inline constexpr std::string_view kConstantPrefix = "constant:";
 
-// The calls that show what a function does for some values of its dynamic sizes.
-struct SampledVariant {
-  std::vector<runtime::SizeRange> ranges;
-  std::vector<std::shared_ptr<const Sample>> samples;  // As `Generalize` needs them.
+// What a function does for some values of its dynamic sizes.
+struct TracedVariant {
+  runtime::Region region;
+  // Two traces without a difference. The second shows what is the same in each call.
+  std::shared_ptr<const TracedCall> call;
+  std::shared_ptr<const TracedCall> repeated;
 };
 
 // `named` gives weights their names, and is in the order in which they should be tried.
-ProgramSource Export(std::span<const SampledVariant> variants,
+ProgramSource Export(std::span<const TracedVariant> variants,
                      const std::vector<std::string>& size_names,
                      const std::vector<std::pair<std::string, Tensor>>& named);
 

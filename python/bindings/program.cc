@@ -14,10 +14,10 @@ namespace lamina::python {
 namespace {
 
 using frontend::ProgramSource;
-using frontend::Sample;
+using frontend::TracedCall;
 using frontend::Tracer;
 using runtime::Array;
-using StepKind = Sample::Step::Kind;
+using StepKind = TracedCall::Step::Kind;
 
 class ArrayMemory : public frontend::ForeignMemory {
  public:
@@ -49,21 +49,15 @@ Array ToArray(const Tensor& tensor) {
 }
 
 int Build(Tracer& tracer, py::handle steps) {
-  Sample::Step step{.kind = StepKind::kBuild, .value = StructureOf(steps)};
+  TracedCall::Step step{.kind = StepKind::kBuild, .value = StructureOf(steps)};
   for (const auto& item : step.value.items)
     step.operands.push_back(static_cast<int>(item.number.ToInt()));
   return tracer.Add(std::move(step));
 }
 
-py::object Difference(const Sample& a, const Sample& b) {
-  constexpr std::string_view kKinds[] = {"branch", "ops", "unit_size", "constant", "result"};
-  const std::optional<frontend::Difference> found = frontend::FindDifference(a, b);
-  if (!found) return py::none();
-  return py::make_tuple(kKinds[static_cast<size_t>(found->kind)], frontend::At(found->line));
-}
-
 void BindTracing(py::module_& module) {
   py::class_<Tracer, std::shared_ptr<Tracer>>(module, "Tracer", MadeOnlyByTheCore())
+      .def("symbols", &Tracer::symbols)
       .def("input", &Tracer::Input)
       .def("argument",
            [](Tracer& tracer, std::string name, py::handle value) {
@@ -88,30 +82,27 @@ void BindTracing(py::module_& module) {
                         int64_t offset, int64_t draws) {
         tracer.Finish(std::move(results), std::move(updated), {seed, offset}, draws);
       });
-  py::class_<Sample, std::shared_ptr<Sample>>(module, "Sample", MadeOnlyByTheCore())
-      .def("op_count", [](const Sample& sample) { return sample.trace.ops.size(); })
-      .def("write_count", [](const Sample& sample) { return sample.written.size(); })
-      .def("difference", Difference);
-  module.def("trace", [](py::handle body, Dims symbols, bool fills_caches) {
-    return std::make_shared<Sample>(
-        Tracer::Trace([&](const std::shared_ptr<Tracer>& tracer) { body(tracer); },
-                      std::move(symbols), fills_caches));
+  py::class_<TracedCall, std::shared_ptr<TracedCall>>(module, "TracedCall", MadeOnlyByTheCore())
+      .def("difference", frontend::FindDifference)
+      .def("difference_on_arguments", frontend::FindDifferenceOnArguments);
+  module.def("has_dynamic_sizes",
+             [](py::handle tensor) { return !AsPaddedTensor(tensor)->geometry.is_static(); });
+  module.def("trace", [](py::handle body, frontend::DecisionLog& log, bool fills_caches) {
+    return std::make_shared<TracedCall>(Tracer::Trace(
+        [&](const std::shared_ptr<Tracer>& tracer) { body(tracer); }, log, fills_caches));
   });
 }
 
 using VariantSpec =
-    std::pair<std::vector<std::pair<int64_t, int64_t>>, std::vector<std::shared_ptr<Sample>>>;
+    std::tuple<runtime::Region, std::shared_ptr<TracedCall>, std::shared_ptr<TracedCall>>;
 
-ProgramSource ExportSamples(const std::vector<VariantSpec>& specs,
-                            const std::vector<std::string>& size_names,
-                            const std::vector<std::pair<std::string, Tensor>>& named) {
-  std::vector<frontend::SampledVariant> variants;
-  for (const auto& [ranges, samples] : specs) {
-    Require(std::ranges::count(samples, nullptr) == 0, ErrorKind::kType,
-            "expected a Sample, but got None");
-    frontend::SampledVariant& variant = variants.emplace_back();
-    for (const auto& [least, most] : ranges) variant.ranges.push_back({least, most});
-    variant.samples.assign(samples.begin(), samples.end());
+ProgramSource ExportVariants(const std::vector<VariantSpec>& specs,
+                             const std::vector<std::string>& size_names,
+                             const std::vector<std::pair<std::string, Tensor>>& named) {
+  std::vector<frontend::TracedVariant> variants;
+  for (const auto& [region, call, repeated] : specs) {
+    Require(call && repeated, ErrorKind::kType, "expected a TracedCall, but got None");
+    variants.push_back({region, call, repeated});
   }
   return frontend::Export(variants, size_names, named);
 }
@@ -156,7 +147,7 @@ void BindSource(py::module_& module) {
                          file.code_stamp.empty() ? file.code : "");
       });
   module.def("check_target", frontend::DeviceOfTarget);
-  module.def("export", ExportSamples);
+  module.def("export", ExportVariants);
   module.def("parse", frontend::ParseSource);
   module.def("read_source", [](const std::string& path) {
     runtime::ProgramFile file = runtime::ReadProgramFile(path);
@@ -216,7 +207,7 @@ void BindRunning(py::module_& module) {
            [](const runtime::Program& program) {
              std::vector<std::string> ranges;
              for (const runtime::Variant& variant : program.code())
-               ranges.push_back(runtime::DescribeRanges(variant));
+               ranges.push_back(Describe(variant.region, variant.signature.size_names));
              return ranges;
            })
       .def("written_inputs",
@@ -243,6 +234,7 @@ void BindRunning(py::module_& module) {
 
 void BindProgram(py::module_& parent) {
   py::module_ module = parent.def_submodule("program");
+  BindRegions(module);
   BindTracing(module);
   BindSource(module);
   BindRunning(module);

@@ -6,5 +6,6 @@
 namespace lamina::python {
 
 void BindProgram(py::module_& parent);
+void BindRegions(py::module_& module);
 
 }  // namespace lamina::python

@@ -196,7 +196,7 @@ class Tensor(Methods):
 
     def fill_diagonal_(self, fill_value: float) -> Self:
         """Sets the elements whose positions are all equal."""
-        if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+        if self.ndim < 2 or (self.ndim > 2 and any(n != self.shape[0] for n in self.shape)):
             raise RuntimeError(f"fill_diagonal_: shape {list(self.shape)} has no main diagonal")
         self.as_strided((min(self.shape),), (sum(self._strides()),)).fill_(fill_value)
         return self

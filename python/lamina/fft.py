@@ -6,7 +6,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -16,6 +15,7 @@ from lamina._functions.creation import arange
 from lamina._functions.factory import Factory, Options
 from lamina._functions.rearranging import cat
 from lamina._functions.support import Dims, along, cast, ops, wrap_dims
+from lamina._symbolic import real_function
 from lamina._tensor import Tensor
 
 __all__ = [
@@ -47,7 +47,7 @@ def _transformed(pairs: Tensor, dim: int, norm: str | None, inverse: bool) -> Co
         raise RuntimeError(f"fft: norm must be 'backward', 'forward' or 'ortho', but got {norm!r}")
     result = ops.fft(pairs, inverse)
     if norm == "ortho":
-        result = result / math.sqrt(pairs.size(-2))
+        result = result / real_function("sqrt", pairs.size(-2))
     elif inverse != (norm == "forward"):
         result = result / pairs.size(-2)
     return ComplexTensor(result).transpose(dim, -1)

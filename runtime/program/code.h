@@ -6,15 +6,10 @@
 #include <vector>
 
 #include "runtime/plan.h"
+#include "runtime/program/region.h"
 #include "runtime/program/signature.h"
 
 namespace lamina::runtime {
-
-// Both ends are included.
-struct SizeRange {
-  int64_t least = 0;
-  int64_t most = 0;
-};
 
 // The memory of one of a run's tensors.
 struct Place {
@@ -31,7 +26,7 @@ enum class RunNumber : uint8_t { kRandomSeed, kRandomOffset };
 // one has a variant of its own.
 struct Variant {
   Signature signature;
-  std::vector<SizeRange> ranges;  // For each symbol.
+  Region region;
   std::shared_ptr<const Plan> plan;
   std::vector<Place> externals;    // For each external buffer of the plan.
   std::vector<RunNumber> numbers;  // For each of its numbers.

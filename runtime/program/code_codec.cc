@@ -21,6 +21,7 @@ constexpr auto Last(ErrorKind) { return ErrorKind::kInternal; }
 constexpr auto Last(LibraryOp) { return LibraryOp::kConvolutionWeightGradient; }
 constexpr auto Last(Structure::Kind) { return Structure::Kind::kDict; }
 constexpr auto Last(Place::Kind) { return Place::Kind::kNew; }
+constexpr auto Last(Condition::Relation) { return Condition::Relation::kNotZero; }
 constexpr auto Last(RunNumber) { return RunNumber::kRandomOffset; }
 
 void Fields(auto& io, Device& it) {
@@ -89,9 +90,11 @@ void Fields(auto& io, Signature& it) {
   io(it.size_names, it.arguments, it.inputs, it.result, it.updates, it.outputs);
 }
 void Fields(auto& io, SizeRange& it) { io(it.least, it.most); }
+void Fields(auto& io, Condition& it) { io(it.size, it.relation); }
+void Fields(auto& io, Region& it) { io(it.ranges, it.conditions); }
 void Fields(auto& io, Place& it) { io(it.kind, it.index, it.byte_offset); }
 void Fields(auto& io, Variant& it) {
-  io(it.signature, it.ranges, it.plan, it.externals, it.numbers, it.outputs, it.written_inputs,
+  io(it.signature, it.region, it.plan, it.externals, it.numbers, it.outputs, it.written_inputs,
      it.draws);
 }
 

@@ -31,33 +31,29 @@ int64_t FixedValueOf(int symbol, const Code& code, std::span<const Array> inputs
   };
   for (const Variant& variant : code) {
     if (std::ranges::equal(variant.signature.inputs, inputs, fits))
-      return variant.ranges[symbol].least;
+      return variant.region.ranges[symbol].least;
   }
-  return code.front().ranges[symbol].least;
+  return code.front().region.ranges[symbol].least;
 }
 
 // From the first size of an input that names the symbol.
 int64_t ValueOf(int symbol, const Code& code, std::span<const Array> inputs) {
-  const Signature& signature = code.front().signature;
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    const Shape& sizes = signature.inputs[input].sizes;
-    for (size_t dim = 0; dim < sizes.size(); ++dim) {
-      const std::optional<int64_t> multiple = MultipleOfSymbol(sizes[dim], symbol);
-      if (!multiple) continue;
-      const Dims& given = inputs[input].sizes;
-      if (given.size() != sizes.size() || given[dim] % *multiple != 0) {
-        FailInput(signature, input, inputs[input]);
+  for (const Variant& variant : code) {
+    const Signature& signature = variant.signature;
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      const Shape& sizes = signature.inputs[input].sizes;
+      for (size_t dim = 0; dim < sizes.size(); ++dim) {
+        const std::optional<int64_t> multiple = MultipleOfSymbol(sizes[dim], symbol);
+        if (!multiple) continue;
+        const Dims& given = inputs[input].sizes;
+        if (given.size() != sizes.size() || given[dim] % *multiple != 0) {
+          FailInput(signature, input, inputs[input]);
+        }
+        return given[dim] / *multiple;
       }
-      return given[dim] / *multiple;
     }
   }
   return FixedValueOf(symbol, code, inputs);
-}
-
-bool Covers(const Variant& variant, const Dims& symbols) {
-  return std::ranges::equal(variant.ranges, symbols, [](SizeRange range, int64_t value) {
-    return range.least <= value && value <= range.most;
-  });
 }
 
 bool Overlap(const Array& a, const Array& b) {
@@ -73,16 +69,6 @@ std::optional<int64_t> MultipleOfSymbol(Size size, int symbol) {
   return multiple->value();
 }
 
-std::string DescribeRanges(const Variant& variant) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < variant.ranges.size(); ++i) {
-    const auto [least, most] = variant.ranges[i];
-    parts.push_back(Str(variant.signature.size_names[i],
-                        least == most ? Str("=", least) : Str(" from ", least, " to ", most)));
-  }
-  return Join(parts);
-}
-
 Match MatchInputs(const Code& code, std::span<const Array> inputs, Device device) {
   const Signature& general = code.front().signature;
   if (inputs.size() != general.inputs.size()) {
@@ -94,10 +80,11 @@ Match MatchInputs(const Code& code, std::span<const Array> inputs, Device device
     match.symbols.push_back(ValueOf(symbol, code, inputs));
   }
   match.variant = code.size() - 1;
-  while (!Covers(code[match.variant], match.symbols)) {
+  while (!code[match.variant].region.Contains(match.symbols)) {
     if (match.variant-- > 0) continue;
     std::vector<std::string> ranges;
-    for (const Variant& variant : code) ranges.push_back(DescribeRanges(variant));
+    for (const Variant& variant : code)
+      ranges.push_back(Describe(variant.region, general.size_names));
     Fail(ErrorKind::kRuntime, "the program was compiled for ", Join(ranges, "; or "),
          ", but the inputs have ", DescribeValues(general, match.symbols));
   }

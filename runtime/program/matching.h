@@ -19,7 +19,4 @@ Match MatchInputs(const Code& code, std::span<const Array> inputs, Device device
 // c, if `size` is c times the symbol: the one form in which an input can give a symbol its value.
 std::optional<int64_t> MultipleOfSymbol(Size size, int symbol);
 
-// Such as "N=1, H from 2 to 512".
-std::string DescribeRanges(const Variant& variant);
-
 }  // namespace lamina::runtime

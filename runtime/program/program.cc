@@ -32,7 +32,7 @@ bool IsConsistent(const Variant& variant, const Signature& general, size_t weigh
          signature.OutputNames().size() == signature.outputs.size() &&
          signature.inputs.size() == general.inputs.size() &&
          signature.size_names == general.size_names &&
-         variant.ranges.size() == signature.size_names.size() &&
+         variant.region.ranges.size() == signature.size_names.size() &&
          variant.outputs.size() == signature.outputs.size() &&
          std::ssize(variant.externals) == variant.plan->external_count &&
          IsWellFormed(*variant.plan, variant.numbers.size()) &&

@@ -12,7 +12,8 @@ namespace lamina::runtime {
 namespace {
 
 constexpr std::string_view kFormat = "program";
-constexpr uint32_t kVersion = 1;
+// Version 2 has conditions in its IR, which a reader of version 1 would ignore.
+constexpr uint32_t kVersion = 2;
 constexpr uint64_t kMostRank = 64;
 
 Weight ReadWeight(WireReader& in) {

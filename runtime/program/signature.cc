@@ -1,8 +1,7 @@
 #include "runtime/program/signature.h"
 
-#include <charconv>
-
 #include "runtime/base/text.h"
+#include "runtime/program/region.h"
 
 namespace lamina::runtime {
 namespace {
@@ -25,18 +24,6 @@ void AddNames(const Structure& value, const std::string& name, std::vector<std::
     const std::string key = value.kind == Kind::kDict ? SpellKey(value.keys[i]) : Str(i);
     AddNames(value.items[i], Str(name, "[", key, "]"), names);
   }
-}
-
-// In the text of a size, the letter s only ever begins a symbol.
-std::string WithNames(std::string_view text, const std::vector<std::string>& names) {
-  std::string named;
-  for (size_t at = text.find('s'); at != std::string_view::npos; at = text.find('s')) {
-    size_t symbol = 0;
-    const char* end = std::from_chars(text.data() + at + 1, text.data() + text.size(), symbol).ptr;
-    named += Str(text.substr(0, at), symbol < names.size() ? names[symbol] : Str("s", symbol));
-    text.remove_prefix(end - text.data());
-  }
-  return Str(named, text);
 }
 
 }  // namespace

@@ -277,6 +277,7 @@ class program:
     class Tracer:
         """Describes a call from inside it. An int stands for a value of an earlier step."""
 
+        def symbols(self) -> tuple[int, ...]: ...
         def input(self, dtype: DType, sizes: Sequence[int]) -> Tensor: ...
         def argument(self, name: str, value: Any) -> int: ...
         def output(self, tensor: Tensor) -> int: ...
@@ -288,11 +289,39 @@ class program:
             self, results: list[int], updated: list[int], seed: int, offset: int, draws: int
         ) -> None: ...
 
-    class Sample:
-        def op_count(self) -> int: ...
-        def write_count(self) -> int: ...
-        def difference(self, other: program.Sample) -> tuple[str, str] | None:
-            """Its kind and its place, unless they differ only in sizes and numbers."""
+    class TracedCall:
+        def difference(self, other: program.TracedCall) -> str | None:
+            """In words, unless they differ only in their random streams."""
+        def difference_on_arguments(self, later: program.TracedCall) -> str | None:
+            """The same, for what they do with the caller's tensors."""
+
+    class Condition:
+        def negated(self) -> program.Condition: ...
+        def names_size(self, position: int) -> bool: ...
+        def describe(self, size_names: list[str]) -> str: ...
+
+    class Region:
+        """Values of the dynamic sizes: a range for each, and conditions."""
+
+        def ranges(self) -> list[tuple[int, int]]: ...
+        def where(self, condition: program.Condition) -> program.Region | None:
+            """None if it is found to be empty."""
+        def find_point(self, preferred: Sequence[int]) -> tuple[int, ...] | None: ...
+        def count_values(
+            self, condition: program.Condition, preferred: Sequence[int], most: int
+        ) -> int:
+            """Of the size that the condition compares."""
+        def simplified(self, point: Sequence[int]) -> program.Region: ...
+        def describe(self, size_names: list[str]) -> str: ...
+
+    class Decision:
+        condition: program.Condition
+        is_extent: bool  # It is on whether a dimension is longer than 1.
+        is_value: bool  # Something has needed a plain number.
+        place: str  # Such as " at model.py:7".
+
+    class DecisionLog:
+        def decisions(self) -> list[program.Decision]: ...
 
     class Source:
         def weights(self) -> list[tuple[str, DType, tuple[int, ...], bool]]:
@@ -318,12 +347,18 @@ class program:
             """Gives the result, and the new content of container arguments by position."""
 
     @staticmethod
+    def has_dynamic_sizes(tensor: Tensor) -> bool: ...
+    @staticmethod
+    def region(ranges: list[tuple[int, int]]) -> program.Region: ...
+    @staticmethod
+    def decision_log(region: program.Region, point: Sequence[int]) -> program.DecisionLog: ...
+    @staticmethod
     def trace(
-        body: Callable[[program.Tracer], None], sizes: Sequence[int], fills_caches: bool
-    ) -> program.Sample: ...
+        body: Callable[[program.Tracer], None], log: program.DecisionLog, fills_caches: bool
+    ) -> program.TracedCall: ...
     @staticmethod
     def export(
-        variants: list[tuple[list[tuple[int, int]], list[program.Sample]]],
+        variants: list[tuple[program.Region, program.TracedCall, program.TracedCall]],
         size_names: list[str],
         named: list[tuple[str, Tensor]],
     ) -> program.Source: ...

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lamina import _C, _types
 from lamina._functions.factory import as_dtype, memory_order
 from lamina._functions.support import as_element, cast, ops
+from lamina._symbolic import is_symbolic
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -30,7 +31,7 @@ def _dtype_of_array(array: NDArray[Any] | np.generic) -> _types.dtype:
 
 
 def _survey(data: Any, dtypes: set[_types.dtype]) -> bool:
-    """Collects the dtypes in nested data, and tells whether it holds a tensor."""
+    """Collects the dtypes in nested data, and tells whether it holds a tensor or a dynamic size."""
     if isinstance(data, _C.TensorBase):
         dtypes.add(data.dtype)
         return True
@@ -49,7 +50,7 @@ def _survey(data: Any, dtypes: set[_types.dtype]) -> bool:
         return sum(_survey(item, dtypes) for item in items) > 0
     else:
         raise TypeError(f"cannot make a tensor of {type(data).__name__}")
-    return False
+    return is_symbolic(data)
 
 
 def _from_complex(array: NDArray[Any], dtype: _types.dtype, device: _types.device) -> Tensor:
@@ -69,6 +70,8 @@ def _from_python(data: Any, dtype: _types.dtype | None, device: _types.device) -
         return _from_complex(np.array(data), dtype or complex_types[0], device)
     if dtype is None:
         dtype = functools.reduce(_C.promote_types, found or {_C.get_default_dtype()})
+    if is_symbolic(data):
+        return ops.full(as_element(data, dtype), (), dtype, device)
     if holds_tensors:
         rows = [tensor(item, dtype=dtype, device=device) for item in data]
         # As in PyTorch, a tensor with one element stands for a number.

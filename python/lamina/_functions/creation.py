@@ -11,6 +11,7 @@ import numpy as np
 from lamina import _C, _types
 from lamina._functions.factory import Factory, Options
 from lamina._functions.support import Dims, Operand, as_element, cast, integers, ops
+from lamina._symbolic import as_float, is_finite
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -120,7 +121,7 @@ def arange(
     if end is None:
         start, end = 0, start
     first, last, stride = _number(start), _number(end), _number(step)
-    if stride == 0 or not math.isfinite(last - first) or (last - first) * stride < 0:
+    if stride == 0 or not is_finite(last - first) or (last - first) * stride < 0:
         raise RuntimeError(f"arange: a step of {stride} does not lead from {first} to {last}")
     if all(isinstance(each, int) for each in (first, last, stride)):
         factory, count = Factory(options, _types.int64), -((first - last) // stride)
@@ -131,7 +132,7 @@ def arange(
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    return Factory(options).make(ops.linspace, (steps,), float(start), float(end))
+    return Factory(options).make(ops.linspace, (steps,), as_float(start), as_float(end))
 
 
 def logspace(

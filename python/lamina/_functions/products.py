@@ -33,7 +33,7 @@ def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The products of two equally long batches of matrices."""
     require_rank("bmm", 3, input, mat2)
-    if len(input) != len(mat2):
+    if input.shape[0] != mat2.shape[0]:
         raise RuntimeError(f"bmm: batch sizes must agree, but got {len(input)} and {len(mat2)}")
     return matmul(input, mat2, out=out)
 

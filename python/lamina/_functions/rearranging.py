@@ -91,7 +91,7 @@ def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Ten
 def repeat(self: Tensor, *counts: Dims, repeats: Sequence[int] | None = None) -> Tensor:
     """Copies of the whole tensor, so many along each dimension. Extra counts add leading ones."""
     repeats = integers(counts, repeats)
-    if len(repeats) < self.ndim or min(repeats, default=0) < 0:
+    if len(repeats) < self.ndim or any(count < 0 for count in repeats):
         raise RuntimeError(f"repeat: cannot repeat {list(self.shape)} by {list(repeats)}")
     pairs = list(zip(repeats, (1,) * (len(repeats) - self.ndim) + self.shape, strict=True))
     spaced = _C.view(self, [n for _, size in pairs for n in (1, size)])
@@ -237,7 +237,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
     require_rank("block_diag", 2, *blocks)
     width, start, rows = sum(block.size(1) for block in blocks), 0, []
     for block in blocks:
-        rows.append(block.new_zeros(len(block), width))
+        rows.append(block.new_zeros(block.size(0), width))
         _C.copy_(rows[-1].narrow(1, start, block.size(1)), block)
         start += block.size(1)
     return cat(rows)

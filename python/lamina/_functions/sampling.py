@@ -11,6 +11,7 @@ from lamina import _C, _types
 from lamina._functions.factory import Factory, Options
 from lamina._functions.support import Dims, Op, Operand, cast, check, integers, ops, store
 from lamina._functions.views import broadcast_shapes
+from lamina._symbolic import as_float
 from lamina.random import Generator, _next_seed_and_offset
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def normal(
         raise TypeError("normal: takes a size if and only if mean and std are both numbers")
     if size is not None:
         draw = _next_seed_and_offset(generator)
-        return Factory(options).make(ops.normal, size, *draw, float(mean), float(std))
+        return Factory(options).make(ops.normal, size, *draw, as_float(mean), as_float(std))
     factory = Factory(options, like=tensors[0])
     shape = broadcast_shapes(*(each.shape for each in tensors))
     noise = randn(shape, generator=generator, dtype=factory.dtype, device=factory.device)
@@ -216,7 +217,7 @@ def uniform_(
     """Fills with values uniform on [from_, to)."""
     if not from_ <= to:
         raise RuntimeError(f"uniform_: the range from {from_} to {to} is empty")
-    return _redraw(self, ops.uniform, generator, float(from_), float(to))
+    return _redraw(self, ops.uniform, generator, as_float(from_), as_float(to))
 
 
 def normal_(
@@ -224,7 +225,7 @@ def normal_(
 ) -> Tensor:
     """Fills with normal values."""
     _require_spread(std)
-    return _redraw(self, ops.normal, generator, float(mean), float(std))
+    return _redraw(self, ops.normal, generator, as_float(mean), as_float(std))
 
 
 def random_(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 import numpy as np
 
 from lamina import _C, _types
+from lamina._symbolic import as_integer
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -248,7 +249,7 @@ def as_element(value: Operand, dtype: _types.dtype) -> Operand:
     if dtype is _types.bool_:
         return bool(abs(value))
     _require_fit(value, dtype)
-    return value if dtype.is_floating_point else int(value)
+    return value if dtype.is_floating_point else as_integer(value)
 
 
 def require_storable(number: float, dtype: _types.dtype) -> None:

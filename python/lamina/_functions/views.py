@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from lamina import _C, _types
 from lamina._functions.support import Dims, along, integers, known_sizes, ops, takes_axis, wrap_dims
+from lamina._symbolic import as_index, is_symbolic, maximum, minimum
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -51,10 +51,10 @@ def broadcast_shapes(*shapes: Dims) -> _types.Size:
     backwards = (reversed(shape) if isinstance(shape, Sequence) else (shape,) for shape in shapes)
     result = []
     for sizes in itertools.zip_longest(*backwards, fillvalue=1):
-        others = set(sizes) - {1}
-        if len(others) > 1 or min(sizes) < 0:
+        others = [size for size in sizes if size != 1]
+        if any(size != others[0] or size < 0 for size in others):
             raise RuntimeError(f"the shapes {shapes} cannot be broadcast together")
-        result.append(others.pop() if others else 1)
+        result.append(others[0] if others else 1)
     return _types.Size(reversed(result))
 
 
@@ -147,13 +147,13 @@ def _cut_dim(name: str, input: Tensor, dim: int) -> int:
 
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One position along a dimension, which is dropped."""
-    return input[along(_C.wrap_dim(dim, input.ndim), operator.index(index))]
+    return input[along(_C.wrap_dim(dim, input.ndim), as_index(index))]
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` positions along a dimension, from `start`."""
     dim = _cut_dim("narrow", input, dim)
-    size, start = input.size(dim), operator.index(start)
+    size, start = input.size(dim), as_index(start)
     if not -size <= start <= size:
         raise IndexError(f"narrow: start {start} is out of range for size {size}")
     first = start + size if start < 0 else start
@@ -184,7 +184,8 @@ def split(tensor: Tensor, split_size_or_sections: Dims, dim: int = 0) -> tuple[T
         return _pieces(tensor, dim, [0, *itertools.accumulate(sizes)])
     if sizes < 0 or (sizes == 0 and length):
         raise RuntimeError(f"split: the size of a piece must be positive, but got {sizes}")
-    return _pieces(tensor, dim, [*range(0, length, sizes), length] if length else [0, 0])
+    count = -(-length // sizes) if length else 1
+    return _pieces(tensor, dim, [*(piece * sizes for piece in range(count)), length])
 
 
 @takes_axis
@@ -199,7 +200,12 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     length = input.size(_cut_dim("chunk", input, dim))
     if chunks <= 0:
         raise RuntimeError(f"chunk: the number of pieces must be positive, but got {chunks}")
-    return split(input, -(-length // chunks) if length else [0] * chunks, dim)
+    size = -(-length // chunks)
+    if is_symbolic(size):
+        # These comparisons are simpler conditions than one on `length / size`.
+        starts = itertools.takewhile(length.__gt__, (piece * size for piece in range(chunks)))
+        return _pieces(input, _C.wrap_dim(dim, input.ndim), [*starts, length])
+    return split(input, size if length else [0] * chunks, dim)
 
 
 def tensor_split(
@@ -214,7 +220,7 @@ def tensor_split(
     if cuts <= 0:
         raise RuntimeError(f"tensor_split: the number of pieces must be positive, but got {cuts}")
     size, larger = divmod(input.size(dim), cuts)
-    return _pieces(input, dim, [i * size + min(i, larger) for i in range(cuts + 1)])
+    return _pieces(input, dim, [i * size + minimum(i, larger) for i in range(cuts + 1)])
 
 
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
@@ -234,7 +240,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     rows, columns = wrap_dims((dim1, dim2), input.ndim)
     shape, strides = input.shape, input._strides()
     first_row, first_column = max(-offset, 0), max(offset, 0)
-    count = max(min(shape[rows] - first_row, shape[columns] - first_column), 0)
+    count = maximum(minimum(shape[rows] - first_row, shape[columns] - first_column), 0)
     start = first_row * strides[rows] + first_column * strides[columns] if count else 0
     others = [dim for dim in range(input.ndim) if dim not in (rows, columns)]
     return _C.as_strided(

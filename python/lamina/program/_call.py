@@ -1,4 +1,4 @@
-"""Traces one call of a model at given sizes, without running it."""
+"""Traces one call of a model, without running it."""
 
 import contextlib
 import inspect
@@ -9,7 +9,9 @@ from typing import Any
 import lamina
 from lamina import _C, nn, random
 from lamina._tensor import Tensor
+from lamina.compiler._staging.calls import substitutes
 from lamina.compiler._staging.journal import thread
+from lamina.program._builtins import SUBSTITUTES
 from lamina.program._program import named_leaves
 from lamina.program._specs import InputSpec, size_names
 from lamina.program._steps import Steps
@@ -72,6 +74,15 @@ def _forgetting_staged_state() -> Iterator[None]:
         thread.merged, thread.undos = {}, {}
 
 
+@contextlib.contextmanager
+def _keeping_sizes_symbolic() -> Iterator[None]:
+    substitutes.update(SUBSTITUTES)
+    try:
+        yield
+    finally:
+        substitutes.clear()
+
+
 def invoke_plainly(model: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return model(*args, **kwargs)
 
@@ -118,18 +129,16 @@ class Call:
                         tensors[path] = leaf.requires_grad_()
         return tensors
 
-    def trace(self, sizes: Sequence[int], fills_caches: bool = False) -> _C.program.Sample:
-        """Records a call, given the value of each of `size_names`."""
-        values = dict(zip(self.size_names, sizes, strict=True))
-        with random.fork_rng(), _forgetting_staged_state():
+    def trace(self, log: _C.program.DecisionLog, fills_caches: bool) -> _C.program.TracedCall:
+        """Records a call. What it decides on the dynamic sizes goes into `log`."""
+        with random.fork_rng(), _forgetting_staged_state(), _keeping_sizes_symbolic():
             # Each trace has a stream of its own, which shows the numbers that come from it.
             random.manual_seed(self._draws.getrandbits(62))
             random._reserve_draws(self._draws.getrandbits(40))
-            return _C.program.trace(
-                lambda tracer: self._record(tracer, values), sizes, fills_caches
-            )
+            return _C.program.trace(self._record, log, fills_caches)
 
-    def _record(self, tracer: _C.program.Tracer, sizes: dict[str, int]) -> None:
+    def _record(self, tracer: _C.program.Tracer) -> None:
+        sizes = dict(zip(self.size_names, tracer.symbols(), strict=True))
         seed, first_offset = random._reserve_draws(0)
         steps = Steps(tracer)
         arguments = [

@@ -5,7 +5,8 @@ import re
 from lamina import _C
 from lamina._tensor import Tensor
 from lamina.program._call import Call
-from lamina.program._coverage import Range, cover
+from lamina.program._state import ADVICE
+from lamina.program._variants import Range, find_variants
 
 
 def export(call: Call, ranges: dict[str, Range]) -> tuple[_C.program.Source, list[str]]:
@@ -20,12 +21,12 @@ def export(call: Call, ranges: dict[str, Range]) -> tuple[_C.program.Source, lis
         if not tensor.is_contiguous():
             tensor.data = tensor.data.contiguous()
     try:
-        variants, notes = cover(call, ranges)
+        variants, notes = find_variants(call, ranges)
     except RuntimeError as error:
         error.args = tuple(map(_in_terms_of_programs, error.args))
         raise
-    sampled = [(variant.ranges, variant.samples) for variant in variants]
-    return _C.program.export(sampled, call.size_names, named), notes
+    traced = [(each.region, each.traces[0], each.traces[1]) for each in variants]
+    return _C.program.export(traced, call.size_names, named), notes
 
 
 def _in_terms_of_programs(message: object) -> object:
@@ -34,7 +35,6 @@ def _in_terms_of_programs(message: object) -> object:
         return message
     return re.sub(
         "this tensor has no value, because .*",
-        "this tensor was computed from the inputs of an earlier call. A program can keep state "
-        "only in tensors that it updates in place",
+        f"this tensor was computed from the inputs of an earlier call. {ADVICE}",
         message.replace("with fullgraph=True a call", "a program"),
     )

@@ -7,6 +7,7 @@ each is compared with what it held before, and each replaced item becomes a `set
 from typing import Any
 
 from lamina import _C
+from lamina._symbolic import concrete
 from lamina._tensor import Tensor
 
 _MOST_DEPTH = 32
@@ -69,7 +70,7 @@ class Steps:
         if isinstance(value, Tensor):
             return self._tracer.output(value)
         if not isinstance(value, list | tuple | dict):
-            return self._tracer.constant(value)
+            return self._tracer.constant(concrete(value))
         steps = {key: self.value(item, depth + 1) for key, item in _entries(value).items()}
         if isinstance(value, dict):
             return self._tracer.build(steps)

@@ -76,11 +76,11 @@ def encoded(value):
     return body if isinstance(value, tuple) else encoded(len(value)) + body
 
 
-def sealed(payload, version=1):
+def sealed(payload, version=2):
     header = struct.pack("<8s36sIQ", b"\x89LAMINA\n", b"program", version, len(payload))
     header += checksum(payload)
     return header + checksum(header) + payload
 
 
-def join(parts, version=1):
+def join(parts, version=2):
     return sealed(encoded(tuple(parts.values())), version)

@@ -1,19 +1,23 @@
 """A named size is right at every value that the program accepts, or compilation is refused."""
 
+import logging
 import math
 
+import numpy as np
 import pytest
 
 import lamina
 from lamina import nn
 from lamina.nn import functional as F
+from lamina.program._call import Call
 from lamina.program._specs import parse, size_names
+from lamina.program._variants import find_variants
 from lamina.testing import assert_close
 from tests.python.program.building import build, source_of
 
 
 def check(model, spec, points, **ranges):
-    """Compares with eager mode at sizes that are mostly too large to have been traced."""
+    """Compares with eager mode at each of the points."""
     program = build(model, spec, **ranges)
     for point in points:
         values = point if isinstance(point, tuple) else (point,)
@@ -33,12 +37,17 @@ FORMULAS = {
     "mean": lambda x: x.sum() / x.numel(),
     "root": lambda x: x * (2 / math.sqrt(len(x))) - (len(x) - 1) / 2,
     "square": lambda x: (x @ x.t()).tril().sum(1),
+    "logarithm": lambda x: x * math.log(len(x)) + len(x) ** -0.5 + float(np.sqrt(len(x))),
+    "as a tensor": lambda x: x + lamina.tensor([float(len(x))]) + lamina.tensor(x.shape).sum(),
+    "truncated": lambda x: x[:100] + x[-100:],
+    "rounded": lambda x: lamina.arange(int(len(x) * 0.7) + round(len(x) / 2)),
+    "chunks": lambda x: x.chunk(3)[-1] * 2,
 }
 
 
 @pytest.mark.parametrize("name", FORMULAS)
 def test_sizes_and_numbers_that_python_computes(name):
-    check(FORMULAS[name], "f32[N,3]", [1, 2, 3, 4, 1237, 1500])
+    check(FORMULAS[name], "f32[N,3]", [1, 2, 3, 4, 5, 90, 100, 101, 1237, 1500])
 
 
 def test_two_sizes_and_their_sum_and_product():
@@ -76,8 +85,9 @@ def test_a_limit_of_the_model_becomes_one_of_the_program():
     program = check(model, "f32[B,T,8]", [(1, 1), (1, 24), (3, 24), (2, 23), (777, 5), (4, 1)])
     with pytest.raises(RuntimeError, match="have B=2, T=25"):
         program(lamina.ones(2, 25, 8))
-    assert source_of(model, "f32[2,T,8]")[1][0].startswith("T must be at most 24: with T=25")
-    with pytest.raises(RuntimeError, match="T cannot be dynamic: with T=25"):
+    notes = source_of(model, "f32[2,T,8]")[1]
+    assert notes[0].startswith("the program does not take T from 25 to 1048576: with T=521, the")
+    with pytest.raises(RuntimeError, match="T cannot be dynamic: with T=32"):
         source_of(model, "f32[2,T,8]", T=(1, 32))
 
 
@@ -88,8 +98,11 @@ def test_a_multiple_suits_a_model_that_needs_one():
     program = check(function, "f32[4*K]", [1, 2, 999])
     with pytest.raises(RuntimeError, match=r"must be f32\[4\*K\], but got f32\[6\]"):
         program(lamina.ones(6))
-    with pytest.raises(RuntimeError, match="is invalid for a tensor of 521 elements"):
-        source_of(function, "f32[K]")
+    program = check(function, "f32[K]", [4, 8, 4000])
+    with pytest.raises(RuntimeError, match=r"if 4\*floordiv\(K, 4\) == K.* have K=521"):
+        program(lamina.ones(521))
+    with pytest.raises(RuntimeError, match="is invalid for a tensor of 7 elements"):
+        source_of(function, "f32[K]", K=(5, 7))
 
 
 LIMITS = {"unlucky": 70_001}
@@ -117,25 +130,126 @@ def loop(x):
     return sum(row.exp() for row in x)
 
 
+def variant_count(program):
+    return repr(program).count("; or ") + 1
+
+
 @pytest.mark.parametrize(
-    ("function", "message"),
+    ("function", "edges"),
     [
-        (threshold, "with N=100001, unlike N=100000, the model takes another path"),
-        (one_value, "with N=70001, .* takes another path"),
-        (interval, "with N=5001, .* takes another path"),
-        (loop, "N cannot be dynamic"),
-        (lambda x: x.sin() if len(x) % 2 else x.cos(), "does other work"),
-        (lambda x: x.sin() if len(x) % 3000 == 0 else x.cos(), "does other work"),
-        (lambda x: x * (2 if len(x) == 4321 else 3), "a Python number .* cannot compute"),
-        (lambda x: x * math.log(len(x)), "a Python number .* cannot compute"),
-        (lambda x: x + lamina.tensor([float(len(x))]), "uses a tensor with other values"),
+        (threshold, [100_000]),
+        (one_value, [70_001]),
+        (interval, [5_001, 5_002]),
+        (lambda x: x * 2 if len(x) // 1000 == 3 else x + 0.5, [3000, 3500, 3999]),
+        (lambda x: x.sin() if len(x) % 2 else x.cos(), [600]),
+        (lambda x: x.sin() if len(x) % 3000 == 0 else x.cos(), [3000, 9000]),
+        (lambda x: x * (2 if len(x) * 7 == 70_007 else 3), [10_001]),
+        (lambda x: x * (2 if math.sqrt(len(x)) > 30.5 else 3), [930]),
+        (lambda x: x * [2, 3, 4][len(x) % 3], [600]),
+        (lambda x: x * (2 if isinstance(len(x), int) and type(len(x) / 2) is float else 3), []),
     ],
 )
-def test_a_program_that_depends_on_the_size_is_refused_at_its_line(function, message):
-    with pytest.raises(RuntimeError, match=message) as caught:
+def test_each_side_of_a_condition_gets_a_variant(function, edges):
+    points = [1, 2, 3, *(edge + step for edge in edges for step in (-1, 0, 1))]
+    assert variant_count(check(function, "f32[N]", points)) <= 4
+
+
+def test_a_test_of_a_whole_shape():
+    def function(x):
+        return x * (2 if x.shape[-2:] == (224, 224) else 3)
+
+    check(function, "f32[1,H,W]", [(224, 224), (224, 225), (223, 224), (100, 120), (1, 224)])
+
+
+def same_padding(x):
+    for _ in range(3):
+        down, across = (max((math.ceil(n / 2) - 1) * 2 + 3 - n, 0) for n in x.shape[2:])
+        sides = across // 2, across - across // 2, down // 2, down - down // 2
+        x = F.max_pool2d(F.pad(x, sides), 3, 2)
+    return x
+
+
+LAYERS = {
+    "same padding": same_padding,
+    "adaptive pooling": lambda x: F.adaptive_avg_pool2d(x, 7) + F.adaptive_max_pool2d(x, 7),
+    "global pooling": lambda x: F.avg_pool2d(x, x.shape[2:]) + F.max_pool2d(x, x.shape[2:]),
+    "fractional scale": lambda x: F.interpolate(x, scale_factor=1.3, mode="bilinear"),
+    "scale that rounds": lambda x: F.interpolate(x, scale_factor=0.7),
+    "there and back": lambda x: x + F.interpolate(F.max_pool2d(x, 2), size=x.shape[2:]),
+    "shape as a tensor": lambda x: x.mean() * lamina.tensor(x.shape[2:]),
+    "first hundred": lambda x: x[:, :, :100] * 1,
+    "to a multiple": lambda x: F.pad(x, (0, -x.shape[3] % 8, 0, (8 - x.shape[2] % 8) % 8)),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_whose_arguments_follow_from_the_size_need_one_variant(name):
+    points = [(32, 256), (35, 64), (130, 41), (90, 100), (256, 101)]
+    program = check(LAYERS[name], "f32[1,2,H,W]", points, H=(32, 256), W=(32, 256))
+    assert repr(program).endswith("for H from 32 to 256, W from 32 to 256>")
+
+
+def test_whether_a_reshape_copies_is_a_condition():
+    def function(x):
+        x = x * 1
+        x[:, :4].reshape(-1).add_(1)
+        return x
+
+    check(function, "f32[2,T]", [1, 3, 4, 5, 9])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        loop,
+        lambda x: x * {521: 2}.get(len(x), 3),
+        lambda x: x * len(f"{len(x)}"),
+        lambda x: x * len(str(x.shape)),
+        lambda x: x * np.arange(len(x)).sum(),
+        lambda x: x * math.sin(len(x)),
+        lambda x: x * len(x).bit_length(),
+        lambda x: x * sum(map(len, [x])),
+        lambda x: (x, len(x)),
+    ],
+)
+def test_a_size_that_is_needed_as_a_number_is_refused_or_has_a_variant_for_each_value(function):
+    with pytest.raises(RuntimeError, match=r"N cannot be dynamic: .* a plain number") as caught:
         source_of(function, "f32[N]")
-    line = int(str(caught.value).split("test_dynamic_sizes.py:")[1].split()[0])
-    assert 0 <= line - function.__code__.co_firstlineno <= 3
+    assert "_sizes.py:" in str(caught.value) or "building.py:" in str(caught.value)
+    check(function, "f32[N]", [9, 10, 11], N=(9, 11))
+
+
+def test_showing_a_size_is_no_condition():
+    logger = logging.getLogger(__name__)
+
+    def function(x):
+        print(x.shape, f"{len(x):>5} rows")
+        logger.debug("%s", f"{x.shape}")
+        return x + 1
+
+    assert variant_count(check(function, "f32[N]", [1, 7])) == 2
+
+
+def test_too_many_variants_are_refused():
+    def function(x):
+        return x * sum(1 for limit in range(2, 200) if len(x) > limit)
+
+    with pytest.raises(RuntimeError, match=r"more than 64 variants, .* at .*_sizes\.py:\d+"):
+        source_of(function, "f32[N]")
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "ranges"),
+    [
+        ("resnet18", "f32[N,3,H,W]", "H from 33 to 1048576, W from 33 to 1048576"),
+        ("hrnet_w18_small", "f32[N,3,32*H,32*W]", "H from 2 to 1048576, W from 2 to 1048576"),
+    ],
+)
+def test_a_network_needs_few_variants(name, spec, ranges):
+    model = getattr(lamina.vision.models, name)().eval()
+    variants, _ = find_variants(Call(model, [parse(spec)]), {"N": (1, 64)})
+    assert variants[0].region.describe(["N", "H", "W"]) == f"N from 2 to 64, {ranges}"
+    assert len(variants) <= 8
 
 
 def test_a_range_leaves_the_other_side_of_a_branch_out():
@@ -150,10 +264,16 @@ def test_a_range_may_hold_nothing_but_special_values():
         program(lamina.ones(4, 3))
 
 
-def test_sizes_that_must_be_equal_need_one_name():
-    with pytest.raises(RuntimeError, match=r"521.*523") as caught:
-        source_of(lambda x, y: x + y, "f32[N]", "f32[M]")
-    assert caught.value.__notes__ == ["It was traced with N=521, M=523."]
+def test_sizes_that_must_be_equal_become_a_condition():
+    program = check(lambda pair: pair[0] + pair[1], "(f32[N], f32[M])", [(5, 5), (1, 4), (4, 1)])
+    with pytest.raises(RuntimeError, match=r"if [NM] == [NM].* have N=4, M=5"):
+        program((lamina.ones(4), lamina.ones(5)))
+
+
+def test_an_error_at_every_size_shows_the_sizes_that_were_tried():
+    with pytest.raises(RuntimeError, match=r"f32\[521, 3\]") as caught:
+        source_of(lambda x: x @ lamina.ones(4, 4), "f32[N,3]")
+    assert caught.value.__notes__ == ["It was traced with N=521."]
 
 
 def test_gradients_have_dynamic_sizes_too():

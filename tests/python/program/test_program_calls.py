@@ -3,6 +3,7 @@
 import copy
 import random
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -246,10 +247,11 @@ class Stateful(nn.Module):
     ("function", "message"),
     [
         (lambda x: x * x[0].item(), "a program must be one graph, but it breaks at .*calls.py"),
-        (lambda x: x * random.random(), r"a Python number at .*calls.py:\d+ changes from call to"),
-        (lambda x: x + lamina.tensor(np.random.rand(2)), "uses a tensor with other values at"),
+        (lambda x: x * random.random(), r"`random.random` at .*calls.py:\d+, which changes from"),
+        (lambda x: x + lamina.tensor(np.random.rand(2)), r"depends on `np.random.rand`"),
+        (lambda x: x * time.perf_counter(), "from one call to the next, .* another number at"),
         (Stateful(lambda state, x: state + x), "computed from the inputs of an earlier call"),
-        (Stateful(lambda state, x: state + 1), "from one call to the next"),
+        (Stateful(lambda state, x: state + 1), r"depends on `self.state` at .*calls.py"),
     ],
 )
 def test_what_a_program_cannot_hold_is_refused(function, message):

@@ -102,8 +102,8 @@ def test_every_truncation_and_flipped_bit_is_noticed(path):
 
 
 def test_other_files_are_named_for_what_they_are(path):
-    path.write_bytes(stored.join(stored.split(path.read_bytes()), version=2))
-    with pytest.raises(RuntimeError, match="of version 2, but this lamina reads only up to 1"):
+    path.write_bytes(stored.join(stored.split(path.read_bytes()), version=3))
+    with pytest.raises(RuntimeError, match="of version 3, but this lamina reads only up to 2"):
         lamina.load_program(path)
     lamina.save({}, path)
     with pytest.raises(RuntimeError, match="of another format"):

@@ -18,6 +18,9 @@ _IS_ASYNC = 0x80 | 0x100 | 0x200  # CO_COROUTINE, CO_ITERABLE_COROUTINE and CO_A
 # With these, a function could see the variables that rewriting adds.
 _LOOKS_AT_ITS_FRAME = frozenset(["eval", "exec", "locals"])
 
+# While a program is traced: by `id`, what to call in place of `len` and other native functions.
+substitutes: dict[int, Callable[..., Any]] = {}
+
 
 class Known:
     """What has been found out about one code object."""
@@ -64,6 +67,8 @@ def callee(function: Any) -> Any:
             return function if inner is method else MethodType(inner, function)
         if kind is functools.partial:
             return functools.partial(callee(function.func), *function.args, **function.keywords)
+    if substitutes and id(function) in substitutes:
+        return substitutes[id(function)]
     if not callable(function) or (thread.journal is None and effects.is_pure(function)):
         return function
     # The arguments are yet to be evaluated, and an op among them may be one that can raise.

@@ -39,7 +39,7 @@ class Origin(enum.Enum):
 
 _PURE_FILES = re.compile(
     r"(_functions/(?!settings).*|nn/functional/.*|compiler/.*|autograd/grad_mode|amp/autocast_mode"
-    r"|__init__|_complex|_legacy|_methods|_operators|_tensor|_types|fft|linalg|vision/ops.*)\.py"
+    r"|_symbolic|_messages|program/_builtins|__init__|_complex|_legacy|_methods|_operators|_tensor|_types|fft|linalg|vision/ops.*)\.py"
 )
 _PURE_FUNCTIONS = words(
     "Module.__call__ Module._call_impl Module.__getattr__ Module.__setattr__ Module.__delattr__"
@@ -133,7 +133,11 @@ def _is_pure_builtin(function: Any, owner: object) -> bool:
     is_bound_by_pybind = type(owner).__name__.startswith(("PyCapsule", "pybind11"))
     if is_bound_by_pybind:
         # The core looks after tensors, but not after its settings or its other parts.
-        return function.__module__ in (None, "lamina._C") and not name.startswith("set_")
+        return function.__module__ in (
+            None,
+            "lamina._C",
+            "lamina._C.symbolic",
+        ) and not name.startswith("set_")
     return _is_pure_method(type(owner), name)
 
 

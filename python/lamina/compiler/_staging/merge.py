@@ -94,7 +94,9 @@ class Merger:
         return self._equal(defined, _key)
 
     def _tensor(self, values: Sequence[Any], defined: Sequence[Any]) -> Any:
-        if len({_describe(tensor) for tensor in defined}) > 1:
+        # Compared, since a program's dynamic sizes must be neither hashed nor formatted.
+        first, *others = ((it.dtype, it.shape, it.device, it.requires_grad) for it in defined)
+        if any(other != first for other in others):
             self._differ(defined)
         return self._combine(values)
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from lamina import _C, _types
+from lamina._symbolic import as_index
 from lamina._tensor import Tensor
 
 # One value for all spatial dimensions, or one for each.
@@ -20,7 +20,7 @@ def per_dimension(value: Ints, count: int, name: str) -> tuple[int, ...]:
         if len(value) == 1:
             return tuple(value) * count
         raise RuntimeError(f"{name} must be one integer or {count} of them, but got {value}")
-    return (operator.index(value),) * count  # type: ignore[arg-type]
+    return (as_index(value),) * count
 
 
 def is_batched(input: Tensor, spatial: int, function: str) -> bool:

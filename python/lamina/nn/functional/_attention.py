@@ -7,6 +7,7 @@ import math
 import lamina
 from lamina import _types
 from lamina._functions.support import ops
+from lamina._symbolic import as_float, real_function
 from lamina._tensor import Tensor
 from lamina.nn.functional._dropout import dropout
 from lamina.nn.functional._linear import linear
@@ -46,8 +47,8 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = _share_heads(key, query), _share_heads(value, query)
     if scale is None:
-        scale = 1 / math.sqrt(max(query.size(-1), 1))
-    operands = [query, key, value, float(scale), 0 if attn_mask is None else attn_mask]
+        scale = 1 / real_function("sqrt", max(query.size(-1), 1))
+    operands = [query, key, value, as_float(scale), 0 if attn_mask is None else attn_mask]
     if dropout_p != 0:
         batch = lamina.broadcast_shapes(query.shape[:-2], key.shape[:-2])
         ones = query.new_ones((), dtype=lamina.promote_types(query.dtype, _types.float32))
@@ -161,19 +162,19 @@ def multi_head_attention_forward(
 
     packed = weights if use_separate_proj_weight else weights[0]
     q, k, v = map(split_heads, _project((query, key, value), packed, in_proj_bias))
-    mask = _merged_mask(attn_mask, key_padding_mask, q, len(key))
+    mask = _merged_mask(attn_mask, key_padding_mask, q, key.shape[0])
     if bias_k is not None and bias_v is not None:
-        k = lamina.cat([k, split_heads(bias_k).expand(len(k), -1, -1, -1)], dim=2)
+        k = lamina.cat([k, split_heads(bias_k).expand(k.shape[0], -1, -1, -1)], dim=2)
         v = lamina.cat([v, split_heads(bias_v).expand(len(v), -1, -1, -1)], dim=2)
     if add_zero_attn:
         k, v = pad(k, (0, 0, 0, 1)), pad(v, (0, 0, 0, 1))
-    if mask is not None and k.shape[2] > len(key):
-        mask = pad(mask, (0, k.shape[2] - len(key)))
+    if mask is not None and k.shape[2] > key.shape[0]:
+        mask = pad(mask, (0, k.shape[2] - key.shape[0]))
 
     dropout_p = dropout_p if training else 0.0
     attention = None
     if need_weights:
-        scale = 1 / math.sqrt(q.shape[-1])
+        scale = 1 / real_function("sqrt", q.shape[-1])
         attention = ops.attention_weights((q * scale) @ k.mT, 1, 0 if mask is None else mask, False)
         attention = dropout(attention, dropout_p)
         mixed = attention @ v

@@ -62,7 +62,7 @@ def _bags_of(
     is_ordered = (offsets[1:] >= offsets[:-1]).all() & (offsets <= input.numel()).all()
     message = "embedding_bag: offsets must start at 0, never decrease and stay within the input"
     check(starts_at_zero & is_ordered, message)
-    count = max(len(offsets) - include_last_offset, 0)
+    count = max(offsets.shape[0] - include_last_offset, 0)
     bags = lamina.searchsorted(offsets, positions, right=True) - 1
     return lamina.where(bags < 0, count, bags), count
 
@@ -110,7 +110,7 @@ def embedding_bag(
     else:
         result = result.index_add(0, bags, rows)
     if mode == "mean":
-        sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(len(bags)))
+        sizes = rows.new_zeros(count + 1).index_add(0, bags, rows.new_ones(bags.shape[0]))
         result = result / sizes.clamp_min(1)[:, None]
     return result[:count].to(weight.dtype)
 

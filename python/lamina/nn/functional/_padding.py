@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from lamina._functions.support import as_element, ops
+from lamina._symbolic import as_index, maximum, minimum
 from lamina._tensor import Tensor
 
 __all__ = ["pad"]
@@ -18,13 +18,13 @@ def _crop(input: Tensor, sides: _Sides) -> Tensor:
     """Applies the negative amounts."""
     for dim, (before, after) in sides.items():
         if before < 0 or after < 0:
-            length = input.shape[dim] + min(before, 0) + min(after, 0)
+            length = input.shape[dim] + minimum(before, 0) + minimum(after, 0)
             if length < 0:
                 raise RuntimeError(
                     f"pad: ({before}, {after}) removes more than the {input.shape[dim]} elements "
                     f"of dimension {dim}"
                 )
-            input = input.narrow(dim, -min(before, 0), length)
+            input = input.narrow(dim, -minimum(before, 0), length)
     return input
 
 
@@ -32,16 +32,16 @@ def _placement(input: Tensor, sides: _Sides) -> tuple[list[int], list[int]]:
     """Where the input starts and the result's shape, for the positive amounts."""
     starts, shape = [0] * input.ndim, list(input.shape)
     for dim, (before, after) in sides.items():
-        starts[dim] = max(before, 0)
-        shape[dim] += max(before, 0) + max(after, 0)
+        starts[dim] = maximum(before, 0)
+        shape[dim] += maximum(before, 0) + maximum(after, 0)
     return starts, shape
 
 
 def _extend(input: Tensor, sides: _Sides, mode: str) -> Tensor:
     for dim, amounts in sides.items():
         size = input.shape[dim]
-        reach = {"reflect": size - 1, "circular": size}.get(mode, max(amounts))
-        if size == 0 or max(amounts) > reach:
+        reach = {"reflect": size - 1, "circular": size}.get(mode, maximum(*amounts))
+        if size == 0 or maximum(*amounts) > reach:
             raise RuntimeError(
                 f"pad: {amounts} is too much {mode} padding for dimension {dim} of "
                 f"{list(input.shape)}"
@@ -56,7 +56,7 @@ def pad(
 
     `mode` is "constant", "reflect", "replicate" or "circular". A negative amount crops.
     """
-    amounts = [operator.index(amount) for amount in pad]
+    amounts = [as_index(amount) for amount in pad]
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         raise RuntimeError(
             f"pad: takes two amounts for each of up to {input.ndim} dimensions, but got {amounts}"

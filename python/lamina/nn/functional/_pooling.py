@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from lamina._functions.support import ops
+from lamina._symbolic import is_symbolic
 from lamina._tensor import Tensor
 from lamina.nn.functional._arguments import Ints, is_batched, per_dimension
+from lamina.nn.functional._padding import pad
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -56,7 +59,8 @@ def _output_size(input: Tensor, spatial: int, output_size: OutputSize) -> tuple[
 def _adaptive(input: Tensor, counts: tuple[int, ...]) -> tuple[Any, ...]:
     """The attributes of a pooling op with `counts` windows. Equal ones make a simpler kernel."""
     pairs = list(zip(input.shape[-len(counts) :], counts, strict=True))
-    if all(0 < count <= size and size % count == 0 for size, count in pairs):
+    is_static = not any(map(is_symbolic, itertools.chain(*pairs)))
+    if is_static and all(0 < count <= size and size % count == 0 for size, count in pairs):
         kernel = [size // count for size, count in pairs]
         return *_sliding(len(counts), kernel, None, 0, 1, False), ()
     return (), (), (), (), False, counts
@@ -67,8 +71,34 @@ def _maxima(input: Tensor, windows: tuple[Any, ...], return_indices: bool) -> An
     return (values, ops.max_pool_indices(input.detach(), *windows)) if return_indices else values
 
 
+def _has_dynamic_windows(windows: tuple[Any, ...]) -> bool:
+    """Whether their size follows from a program's dynamic sizes, and `_each_window` takes them."""
+    kernel, stride, padding, dilation, ceil_mode = windows
+    return (
+        any(map(is_symbolic, kernel + stride + padding))
+        and not ceil_mode
+        and all(spacing == 1 for spacing in dilation)
+        and all(0 <= 2 * margin <= size for size, margin in zip(kernel, padding, strict=True))
+    )
+
+
+def _each_window(
+    op: Any, input: Tensor, windows: tuple[Any, ...], filler: float, *settings: Any
+) -> Tensor:
+    """Pools a view of each window as a whole, since an op's own windows have a constant size."""
+    kernel, stride, padding = windows[:3]
+    if any(is_symbolic(margin) or margin for margin in padding):
+        input = pad(input, [margin for margin in reversed(padding) for _ in range(2)], value=filler)
+    for dim, size, step in zip(itertools.count(input.ndim - len(kernel)), kernel, stride):
+        input = input.unfold(dim, size, step)
+    pooled: Tensor = op(input, (), (), (), (), False, (1,) * len(kernel), *settings)
+    return pooled[(..., *[0] * len(kernel))]
+
+
 def _max_pool(input: Tensor, windows: tuple[Any, ...], return_indices: bool) -> Any:
     is_batched(input, len(windows[0]), "max_pool")
+    if not return_indices and _has_dynamic_windows(windows) and input.is_floating_point():
+        return _each_window(ops.max_pool, input, windows, -math.inf)
     return _maxima(input, (*windows, ()), return_indices)
 
 
@@ -78,6 +108,8 @@ def _avg_pool(
     is_batched(input, len(windows[0]), "avg_pool")
     if divisor == 0:
         raise RuntimeError("divisor_override must not be 0")
+    if _has_dynamic_windows(windows) and (count_include_pad or not any(windows[2])):
+        return _each_window(ops.avg_pool, input, windows, 0, True, divisor or 0)
     return ops.avg_pool(input, *windows, (), bool(count_include_pad), divisor or 0)
 
 

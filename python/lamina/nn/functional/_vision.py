@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 
 import lamina
 from lamina import _types
 from lamina._functions.support import ops, widened
+from lamina._symbolic import as_index, is_symbolic
 from lamina._tensor import Tensor
 from lamina.nn.functional._arguments import narrowed
 from lamina.nn.functional._pooling import _adaptive_avg_pool
@@ -64,6 +64,11 @@ def _step(old: int, new: int, scale: float | None, align_corners: bool | None) -
     return old / new if scale is None else 1 / scale
 
 
+def _is_multiple(new: int, old: int, ratios: tuple[int, ...], scale: float) -> bool:
+    """Whether `new`, which is `old * scale` rounded down, is `old` times one of the ratios."""
+    return any(ratio <= scale and new == old * ratio for ratio in ratios)
+
+
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -82,7 +87,7 @@ def interpolate(
     olds = input.shape[2:]
     scales: Sequence[float | None] = [None] * len(olds)
     if size is not None and scale_factor is None and not recompute_scale_factor:
-        news = [operator.index(new) for new in _per_resized(size, input, "size")]
+        news = [as_index(new) for new in _per_resized(size, input, "size")]
     elif size is None and scale_factor is not None:
         factors = _per_resized(scale_factor, input, "scale_factor")
         news = [math.floor(old * factor) for old, factor in zip(olds, factors, strict=True)]
@@ -91,7 +96,7 @@ def interpolate(
         raise ValueError(
             "interpolate takes either size, or scale_factor with or without recompute_scale_factor"
         )
-    if min(*olds, *news) < 1:
+    if any(each < 1 for each in (*olds, *news)):
         raise RuntimeError(f"interpolate: sizes must be positive, but got {list(olds)} to {news}")
     if mode == "area":
         return _adaptive_avg_pool(input, len(news), news)
@@ -99,11 +104,12 @@ def interpolate(
     # As in PyTorch, the scale factor yields to the sizes where they make these simple ratios.
     ratios = (1, 2) if mode == "nearest" else (1,) if antialias or "linear" in mode else ()
     axes = [
-        (old, new, None if new / old in ratios else scale)
+        (old, new, None if scale and _is_multiple(new, old, ratios, scale) else scale)
         for old, new, scale in zip(olds, news, scales, strict=True)
     ]
     if mode not in _FILTERS and all(
-        new % old == 0 and scale in (None, new // old) for old, new, scale in axes
+        not is_symbolic(factor := new // old) and new == factor * old and scale in (None, factor)
+        for old, new, scale in axes
     ):
         return ops.repeat_pixels(input, [new // old for old, new, _ in axes])
     steps = [_step(*axis, align_corners) for axis in axes]
@@ -150,7 +156,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
             f"affine_grid: size {list(size)} needs a floating-point theta of shape "
             f"{[size[0], spatial, spatial + 1]}, but got {theta.dtype} of {list(theta.shape)}"
         )
-    if min(size) < 1:
+    if any(each < 1 for each in size):
         raise ValueError(f"affine_grid: sizes must be positive, but got {list(size)}")
     columns = widened(theta).reshape(size[0], *[1] * spatial, spatial, spatial + 1).unbind(-1)
     grid = columns[-1]

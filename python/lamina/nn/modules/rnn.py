@@ -202,9 +202,9 @@ class RNNBase(_Recurrent):
         x = input.transpose(0, 1) if transposes else input
         state = self._initial_state(hx, x, (len(self._all_weights), *x.shape[1:-1]), self.proj_size)
         if x.ndim == 2:
-            rows, state = self._run(x, [1] * len(x), tuple(part[:, None] for part in state))
+            rows, state = self._run(x, [1] * x.shape[0], tuple(part[:, None] for part in state))
             return rows, tuple(part[:, 0] for part in state)
-        rows, state = self._run(x.flatten(0, 1), [x.shape[1]] * len(x), state)
+        rows, state = self._run(x.flatten(0, 1), [x.shape[1]] * x.shape[0], state)
         output = rows.unflatten(0, x.shape[:2])
         return output.transpose(0, 1) if transposes else output, state
 

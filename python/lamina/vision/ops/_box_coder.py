@@ -59,7 +59,7 @@ class BoxCoder:
         """Boxes `[N, K, 4]` from codes `[N, 4 * K]` and each image's anchors, `N` in all."""
         anchors = lamina.cat(list(boxes))
         if rel_codes.ndim > 2:
-            rel_codes = rel_codes.reshape(len(anchors), -1)
+            rel_codes = rel_codes.reshape(anchors.shape[0], -1)
         return self.decode_single(rel_codes, anchors).unflatten(1, (rel_codes.shape[1] // 4, 4))
 
     def decode_single(self, rel_codes: Tensor, boxes: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ def images_and_boxes(boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The image `[K]` and the corners `[K, 4]` of each box, from the boxes of each image."""
     for each in boxes:
         require_boxes("roi_align", each, rank=2)
-    images = [each.new_full((len(each),), i, dtype=lamina.int64) for i, each in enumerate(boxes)]
+    images = [each.new_full(each.shape[:1], i, dtype=lamina.int64) for i, each in enumerate(boxes)]
     return lamina.cat(images), lamina.cat(list(boxes))
 
 
@@ -87,7 +87,7 @@ def roi_align(
     samples = [sampling_ratio] * 2
     if is_adaptive:
         samples = most_samples([boxes] if isinstance(boxes, Tensor) else boxes, spatial_scale, bins)
-    is_there = (images >= 0) & (images < len(input))
+    is_there = (images >= 0) & (images < input.shape[0])
     check(is_there, "roi_align: a box belongs to an image that the input lacks", IndexError)
     scaled = widened(corners.detach()) * spatial_scale
     frames = frames_of(images, input.shape[2:])

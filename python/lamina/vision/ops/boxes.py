@@ -179,7 +179,7 @@ def _suppress(
                 f"{list(given.shape)}"
             )
     groups = None if idxs is None else idxs[None]
-    kept = padded_nms(boxes[None], scores[None], iou_threshold, len(boxes), idxs=groups)[0]
+    kept = padded_nms(boxes[None], scores[None], iou_threshold, boxes.shape[0], idxs=groups)[0]
     return kept[kept >= 0]
 
 

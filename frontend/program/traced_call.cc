@@ -1,17 +1,16 @@
-#include "frontend/program/sample.h"
+#include "frontend/program/traced_call.h"
 
 #include <map>
 
 #include "frontend/capture/tape.h"
-#include "frontend/program/difference.h"
 #include "frontend/staging/selection.h"
 
 namespace lamina::frontend {
 namespace {
 
-using Source = Sample::Source;
+using Source = TracedCall::Source;
 
-// Stands in for the memory of an input, so that a sample of any size costs none.
+// Stands in for the memory of an input, so that one of any size costs none.
 class NoMemory : public ForeignMemory {
  public:
   bool IsReachable() const override { return false; }
@@ -25,7 +24,8 @@ class WeightTable {
       : weights_(weights) {
     for (const std::shared_ptr<Storage>& storage : recording.kept_alive()) {
       // The recording reads a copy of memory that others may change.
-      if (!storage->IsShared()) by_address_[storage->data()] = storage;
+      if (!storage->IsShared() && storage->count().is_static())
+        by_address_[storage->data()] = storage;
     }
   }
 
@@ -52,25 +52,42 @@ class WeightTable {
   std::map<const Storage*, int> numbers_;
 };
 
-// Computes the tensors that Python has kept, such as a table that a layer makes on its first call.
-void FillCaches(const Recording& recording, const Sample& sample, Recording::Outcome kept) {
-  Trace trace = recording.trace();
-  std::vector<bool> needs_input(trace.types.size());
-  for (size_t i = 0; i < trace.inputs.size(); ++i) {
-    needs_input[trace.inputs[i].value] = sample.sources[i].kind == Source::Kind::kInput;
-  }
-  trace.ops.clear();
+// For each value, whether it depends on the caller's tensors or on an op that `is_source`.
+template <typename IsSource>
+std::vector<bool> Dependence(const TracedCall& call, const IsSource& is_source) {
+  std::vector<bool> depends(call.trace.types.size());
+  for (size_t i = 0; i < call.trace.inputs.size(); ++i)
+    depends[call.trace.inputs[i].value] = call.sources[i].kind == Source::Kind::kInput;
   int open_loops = 0;
-  for (const Trace::Op& op : recording.trace().ops) {
-    // Whatever lies in control flow is taken to depend on the inputs.
+  for (const Trace::Op& op : call.trace.ops) {
+    // Whatever lies in control flow is taken to.
     open_loops += op.def == &kLoopStart ? 1 : 0;
-    const bool needs =
-        open_loops > 0 || op.guard != kAlways ||
-        std::ranges::any_of(op.operands, [&](ValueId id) { return needs_input[id]; });
+    const bool does = open_loops > 0 || op.guard != kAlways || is_source(op) ||
+                      std::ranges::any_of(op.operands, [&](ValueId id) { return depends[id]; });
     open_loops -= op.def == &kLoopEnd ? 1 : 0;
-    for (const ValueId result : op.results) needs_input[result] = needs;
-    if (!needs) trace.ops.push_back(op);
+    for (const ValueId result : op.results) depends[result] = does;
   }
+  return depends;
+}
+
+bool HasDynamicSizes(const Trace::Op& op) {
+  return std::ranges::any_of(op.attrs, [](const ir::Attr& attr) {
+    const auto* sizes = std::get_if<Shape>(&attr);
+    return sizes != nullptr && !std::ranges::all_of(*sizes, &Size::is_static);
+  });
+}
+
+// Computes the tensors that Python has kept, such as a table that a layer makes on its first call.
+void FillCaches(const Recording& recording, const TracedCall& call, Recording::Outcome kept,
+                const Dims& point) {
+  const std::vector<bool> needs_input = Dependence(call, HasDynamicSizes);
+  Trace trace = call.trace;
+  trace.outputs.clear();
+  std::erase_if(trace.ops, [&](const Trace::Op& op) {
+    return op.results.empty() || needs_input[op.results.front()];
+  });
+  // Only what is left unused has dynamic sizes.
+  trace.ForEachSize([&](Size& size) { size = size.Evaluate(point); });
   RunArguments arguments;
   for (const Argument& argument : recording.arguments()) arguments.Add(argument);
   for (size_t i = 0; i < kept.outputs.size(); ++i) {
@@ -84,23 +101,26 @@ void FillCaches(const Recording& recording, const Sample& sample, Recording::Out
   FindOrCompile(trace, Dynamism::kNone).executable->Run(arguments.addresses, arguments.numbers);
 }
 
-Digest StructureOf(Trace trace) {
-  trace.ForEachSize([](Size& size) { size = size == 0 || size == 1 ? size : 2; });
-  return TakeFingerprint(trace).structure;
-}
-
 }  // namespace
 
-Sample Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&)>& body, Dims symbols,
-                     bool fills_caches) {
+std::vector<bool> TracedCall::NeedsArguments() const {
+  return Dependence(*this, [](const Trace::Op&) { return false; });
+}
+
+TracedCall Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&)>& body,
+                         DecisionLog& log, bool fills_caches) {
   const auto tracer = std::make_shared<Tracer>();
+  tracer->symbols_ = log.symbols();
+  std::optional<Override<SizeOracle*>> deciding;
+  if (!std::ranges::all_of(log.symbols(), &Size::is_static))
+    deciding.emplace(CurrentOracle(), &log);
   Recording recording = Tape::RecordOnly([&](Recording& open) {
     const Override active(tracer->recording_, &open);
+    const Override watching(CurrentHostReads(), &tracer->call_.host_reads);
     body(tracer);
   });
-  Sample sample = std::move(tracer->sample_);
-  Require(!sample.results.empty(), ErrorKind::kInternal, "a traced call was not finished");
-  sample.symbols = std::move(symbols);
+  TracedCall call = std::move(tracer->call_);
+  Require(!call.results.empty(), ErrorKind::kInternal, "a traced call was not finished");
 
   const frontend::Trace& trace = recording.trace();
   for (const frontend::Trace::Op& op : trace.ops) {
@@ -110,18 +130,18 @@ Sample Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&)>& 
             "a program cannot hold the MapTensor", At(op.line),
             ", whose keys live in this process");
   }
-  WeightTable weights(recording, sample.weights);
+  WeightTable weights(recording, call.weights);
   int next_leaf = 0;
   for (size_t i = 0; i < trace.inputs.size(); ++i) {
     const ValueId value = trace.inputs[i].value;
     const frontend::Argument& argument = recording.arguments()[i];
     if (next_leaf < std::ssize(tracer->leaves_) && tracer->leaves_[next_leaf].value == value) {
-      sample.sources.push_back({Source::Kind::kInput, next_leaf++});
+      call.sources.push_back({Source::Kind::kInput, next_leaf++});
     } else if (const auto* bits = std::get_if<uint64_t>(&argument)) {
-      sample.sources.push_back(
+      call.sources.push_back(
           {.kind = Source::Kind::kNumber, .number = Number::Load(trace.types[value].dtype, bits)});
     } else {
-      sample.sources.push_back(weights.Find(std::get<void*>(argument), trace.types[value].dtype));
+      call.sources.push_back(weights.Find(std::get<void*>(argument), trace.types[value].dtype));
     }
   }
   tracer->leaves_.clear();
@@ -130,36 +150,38 @@ Sample Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&)>& 
   for (size_t i = 0; i < outcome.outputs.size(); ++i) {
     if (!outcome.outputs[i].overwrite) continue;
     tracer->outputs_.push_back(outcome.outputs[i]);
-    sample.written.push_back(weights.Find(outcome.storages[i]));
+    call.written.push_back(weights.Find(outcome.storages[i]));
   }
-  if (fills_caches) FillCaches(recording, sample, std::move(outcome));
-  sample.trace = std::move(recording.trace());
-  sample.trace.outputs = std::move(tracer->outputs_);
-  sample.structure = StructureOf(sample.trace);
-  return sample;
+  deciding.reset();
+  call.trace = std::move(recording.trace());
+  call.trace.outputs = std::move(tracer->outputs_);
+  if (fills_caches) FillCaches(recording, call, std::move(outcome), log.point());
+  return call;
 }
 
 Recording& Tracer::recording() const {
-  Require(recording_ != nullptr && CurrentModes().tape != nullptr && sample_.results.empty(),
+  Require(recording_ != nullptr && CurrentModes().tape != nullptr && call_.results.empty(),
           ErrorKind::kRuntime, "the traced call has ended");
   return *recording_;
 }
 
 void Tracer::RequireSteps(const std::vector<int>& steps) const {
-  const auto exists = [&](int step) { return step >= 0 && step < std::ssize(sample_.steps); };
+  const auto exists = [&](int step) { return step >= 0 && step < std::ssize(call_.steps); };
   Require(std::ranges::all_of(steps, exists), ErrorKind::kValue, "there is no such step");
 }
 
 // The tensor counts as one that the call has computed, so that reading its value is a graph break.
-Tensor Tracer::Input(DType dtype, const Dims& sizes) {
-  const int64_t count = Product(ToShape(sizes)).value();
-  Require(std::ranges::all_of(sizes, [](int64_t size) { return size > 0; }), ErrorKind::kValue,
+Tensor Tracer::Input(DType dtype, const Shape& given) {
+  const Shape sizes = Extents(given);
+  const Size count = Product(sizes);
+  Require(std::ranges::all_of(sizes, [](Size size) { return size > 0; }), ErrorKind::kValue,
           "the sizes of an input must be positive, but got ", sizes);
-  const Geometry geometry = Geometry::RowMajor(ToShape(sizes));
+  const Geometry geometry = Geometry::RowMajor(sizes);
   auto memory = std::make_unique<NoMemory>();
   void* address = &memory->address;
-  const Tensor outside = MakeTensor(
-      std::make_shared<Storage>(dtype, 0, Device{}, address, std::move(memory)), geometry);
+  const Tensor outside = MakeTensor(std::make_shared<Storage>(dtype, count.is_static() ? 0 : count,
+                                                              Device{}, address, std::move(memory)),
+                                    geometry);
   const ValueId value = recording().Read(*outside, nullptr);
 
   const auto storage = std::make_shared<Storage>(dtype, count, Device{});
@@ -170,8 +192,8 @@ Tensor Tracer::Input(DType dtype, const Dims& sizes) {
 }
 
 int Tracer::Argument(std::string name, runtime::Structure structure) {
-  sample_.arguments.push_back({std::move(name), std::move(structure)});
-  return Add({Sample::Step::Kind::kArgument, static_cast<int>(sample_.arguments.size() - 1)});
+  call_.arguments.push_back({std::move(name), std::move(structure)});
+  return Add({TracedCall::Step::Kind::kArgument, static_cast<int>(call_.arguments.size() - 1)});
 }
 
 int Tracer::Output(const Tensor& given) {
@@ -185,21 +207,21 @@ int Tracer::Output(const Tensor& given) {
   const Tensor tensor = Resolved(given);
   outputs_.push_back(
       {recording().Read(*tensor, nullptr), Geometry::RowMajor(tensor->sizes()).Layout()});
-  return Add({Sample::Step::Kind::kTensor, static_cast<int>(outputs_.size() - 1)});
+  return Add({TracedCall::Step::Kind::kTensor, static_cast<int>(outputs_.size() - 1)});
 }
 
-int Tracer::Add(Sample::Step step) {
+int Tracer::Add(TracedCall::Step step) {
   recording();
   RequireSteps(step.operands);
-  sample_.steps.push_back(std::move(step));
-  return static_cast<int>(sample_.steps.size() - 1);
+  call_.steps.push_back(std::move(step));
+  return static_cast<int>(call_.steps.size() - 1);
 }
 
 void Tracer::Finish(std::vector<int> results, Dims updated, runtime::RandomState random,
                     int64_t draws) {
   RequireSteps(results);
   size_t tensor_count = 0;
-  for (const auto& [name, structure] : sample_.arguments) {
+  for (const auto& [name, structure] : call_.arguments) {
     tensor_count += runtime::TensorNames(structure, name).size();
   }
   Require(results.size() == updated.size() + 1 && tensor_count == leaves_.size(), ErrorKind::kValue,
@@ -210,12 +232,20 @@ void Tracer::Finish(std::vector<int> results, Dims updated, runtime::RandomState
     if (now == leaf.value) continue;
     const auto input = static_cast<int64_t>(recording().trace().origins[leaf.value].position);
     outputs_.push_back({now, leaf.tensor->geometry.Layout(), ir::Overwrite{{input}, input}});
-    sample_.written.push_back({Source::Kind::kInput, i});
+    call_.written.push_back({Source::Kind::kInput, i});
   }
-  sample_.results = std::move(results);
-  sample_.updated = std::move(updated);
-  sample_.random = random;
-  sample_.draws = draws;
+  call_.results = std::move(results);
+  call_.updated = std::move(updated);
+  call_.random = random;
+  call_.draws = draws;
+}
+
+const SourceLine* FirstLineWith(const Trace& trace, ValueId value) {
+  for (const Trace::Op& op : trace.ops) {
+    if (op.line != nullptr && (op.operands.contains(value) || op.results.contains(value)))
+      return op.line;
+  }
+  return nullptr;
 }
 
 runtime::Array OnHost(const std::shared_ptr<Storage>& storage) {
