@@ -160,7 +160,7 @@ class OpaqueCall {
     const Tensor scores = operands_[0];
     const Tensor target = operands_[1];
     if (!is_by_rows(scores) || !is_by_rows(target) || operands_[2]->padding ||
-        !operands_[3]->is_number() || target->dtype() != DType::kInt64) {
+        !operands_[3]->is_number() || operands_[3]->formula || target->dtype() != DType::kInt64) {
       return std::nullopt;
     }
     operands_[0] = Filled(scores, *selection_, 0, scores->rank(), 0);

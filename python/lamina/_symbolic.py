@@ -350,14 +350,16 @@ def is_finite(value: Any) -> bool:
 
 def minimum(a: Any, b: Any) -> Any:
     """`min`, without a condition on which of two integers is the lesser."""
-    is_expression = SymInt in (type(a), type(b)) and _is_integer(a) and _is_integer(b)
-    return core.minimum(a, b) if is_expression else min(a, b)
+    if (type(a) is SymInt and _is_integer(b)) or (type(b) is SymInt and _is_integer(a)):
+        return core.minimum(a, b)
+    return b if b < a else a
 
 
 def maximum(a: Any, b: Any) -> Any:
     """`max`, likewise."""
-    is_expression = SymInt in (type(a), type(b)) and _is_integer(a) and _is_integer(b)
-    return core.maximum(a, b) if is_expression else max(a, b)
+    if (type(a) is SymInt and _is_integer(b)) or (type(b) is SymInt and _is_integer(a)):
+        return core.maximum(a, b)
+    return b if b > a else a
 
 
 def real_function(name: str, value: Any) -> Any:
@@ -383,6 +385,8 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
     np.greater_equal: operator.ge,
     np.equal: operator.eq,
     np.not_equal: operator.ne,
+    np.remainder: operator.mod,
+    # NumPy's logarithms may differ from Python's in the last bit.
     np.sqrt: lambda x: real_function("sqrt", x),
     np.floor: lambda x: x if isinstance(x, int) else as_float(math.floor(x)),
     np.ceil: lambda x: x if isinstance(x, int) else as_float(math.ceil(x)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -11,7 +10,7 @@ from lamina import _C, _types
 from lamina._functions.factory import Factory, Options
 from lamina._functions.support import Dims, Op, Operand, cast, check, integers, ops, store
 from lamina._functions.views import broadcast_shapes
-from lamina._symbolic import as_float
+from lamina._symbolic import as_float, as_index
 from lamina.random import Generator, _next_seed_and_offset
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ def _whole_numbers(dtype: _types.dtype) -> range:
 
 def _bounds(low: int, high: int, dtype: _types.dtype) -> tuple[int, int]:
     """[low, high) as the operands of `random_integers`."""
-    low, high, allowed = operator.index(low), operator.index(high), _whole_numbers(dtype)
+    low, high, allowed = as_index(low), as_index(high), _whole_numbers(dtype)
     if not allowed.start <= low < high <= allowed.stop:
         raise RuntimeError(f"cannot draw integers of {dtype} from {low} up to {high}")
     return low, high - 1

@@ -7,7 +7,7 @@ not rewritten still calls those, and the program then gets a condition on the va
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ import numpy as np
 from lamina import _symbolic
 from lamina._symbolic import is_symbolic
 from lamina._tensor import Tensor
+from lamina.compiler._staging import callee
+from lamina.program._program import named_leaves
+from lamina.program._snapshot import CACHED_FUNCTION
 
 
 def _len(items: Any, /) -> Any:
@@ -82,5 +85,30 @@ _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     **{plain: _on_a_number(plain, rule) for plain, rule in _RULES_ON_A_NUMBER.items()},
 }
 
-# By the `id` of what they replace, since not everything that can be called can be hashed.
-SUBSTITUTES = {id(plain): substitute for plain, substitute in _SUBSTITUTES.items()}
+
+def _plain(key: Any) -> Any:
+    is_tuple = isinstance(key, tuple)
+    return tuple.__new__(type(key), map(_plain, key)) if is_tuple else _symbolic.concrete(key)
+
+
+def _bypassing(cached: Any) -> Callable[..., Any]:
+    """A cache would hash a dynamic size. Numbers that follow from one can be computed again."""
+
+    def substitute(*arguments: Any, **keywords: Any) -> Any:
+        if any(is_symbolic(leaf) for _, leaf in named_leaves((arguments, keywords), "")):
+            result = callee(cached.__wrapped__)(*arguments, **keywords)
+            # A tensor or an object could be written to, or be random.
+            leaves = (leaf for _, leaf in named_leaves(result, ""))
+            if all(isinstance(leaf, int | float | str | None) for leaf in leaves):
+                return result
+            arguments = _plain(arguments)
+            keywords = {name: _plain(value) for name, value in keywords.items()}
+        return cached(*arguments, **keywords)
+
+    return substitute
+
+
+def substitutes_among(values: Iterable[Any]) -> dict[int, Callable[..., Any]]:
+    """Those for a model that can reach `values`, by the `id` of what they replace."""
+    caches = {each: _bypassing(each) for each in values if type(each) is CACHED_FUNCTION}
+    return {id(plain): substitute for plain, substitute in (_SUBSTITUTES | caches).items()}

@@ -9,9 +9,7 @@ from typing import Any
 import lamina
 from lamina import _C, nn, random
 from lamina._tensor import Tensor
-from lamina.compiler._staging.calls import substitutes
 from lamina.compiler._staging.journal import thread
-from lamina.program._builtins import SUBSTITUTES
 from lamina.program._program import named_leaves
 from lamina.program._specs import InputSpec, size_names
 from lamina.program._steps import Steps
@@ -74,15 +72,6 @@ def _forgetting_staged_state() -> Iterator[None]:
         thread.merged, thread.undos = {}, {}
 
 
-@contextlib.contextmanager
-def _keeping_sizes_symbolic() -> Iterator[None]:
-    substitutes.update(SUBSTITUTES)
-    try:
-        yield
-    finally:
-        substitutes.clear()
-
-
 def invoke_plainly(model: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return model(*args, **kwargs)
 
@@ -131,7 +120,7 @@ class Call:
 
     def trace(self, log: _C.program.DecisionLog, fills_caches: bool) -> _C.program.TracedCall:
         """Records a call. What it decides on the dynamic sizes goes into `log`."""
-        with random.fork_rng(), _forgetting_staged_state(), _keeping_sizes_symbolic():
+        with random.fork_rng(), _forgetting_staged_state():
             # Each trace has a stream of its own, which shows the numbers that come from it.
             random.manual_seed(self._draws.getrandbits(62))
             random._reserve_draws(self._draws.getrandbits(40))

@@ -10,6 +10,7 @@ import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import IOBase
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from lamina._symbolic import is_symbolic
 from lamina.compiler._staging import is_internal_file
 
 MISSING: Any = object()
+CACHED_FUNCTION = type(functools.cache(abs))
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), _types.device)
 _COLLECTIONS = (list, dict, set, collections.deque)
@@ -105,7 +107,11 @@ def _contents(value: Any) -> Any:
         return frame and (frame.f_lasti, dict(frame.f_locals))
     if isinstance(value, itertools.count):
         return repr(value)
-    if isinstance(value, Iterator) and _is_standard(type(value)):
+    if (
+        isinstance(value, Iterator)
+        and _is_standard(type(value).__module__)
+        and not isinstance(value, IOBase)
+    ):
         # One that cannot tell where it is counts as having moved.
         return getattr(value, "__length_hint__", object)()
     owner = _owner_of_method(value)
@@ -118,8 +124,9 @@ def _owner_of_method(value: Any) -> Any:
     return None
 
 
-def _is_standard(kind: type) -> bool:
-    package = str(kind.__module__).partition(".")[0]
+def _is_standard(module: object) -> bool:
+    """Whether the module of this name is Python's own, or NumPy's."""
+    package = str(module).partition(".")[0]
     return package in sys.stdlib_module_names or package == "numpy"
 
 
@@ -179,9 +186,7 @@ class Snapshot:
             return
         self._seen[identity] = value
         if isinstance(value, types.ModuleType):
-            for key in sorted(names):
-                if key in vars(value):
-                    self._add(vars(value), key, f"{name}.{key}", names)
+            self._visit_module(vars(value), name, names)
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
         elif isinstance(value, type):
@@ -190,12 +195,21 @@ class Snapshot:
             self._visit_items(value, name)
             self._visit_attributes(value, name)
 
+    def _visit_module(self, members: dict[str, Any], name: str, names: frozenset[str]) -> None:
+        for key in sorted(names & members.keys()):
+            # Of the state of Python's own modules, only the random streams are a model's.
+            if (
+                not _is_standard(members.get("__name__"))
+                or isinstance(members[key], types.ModuleType)
+                or isinstance(_owner_of_method(members[key]), _RANDOM_STREAMS)
+            ):
+                self._add(members, key, f"{name}.{key}", names)
+
     def _visit_function(self, function: types.FunctionType) -> None:
         code = function.__code__
         for cell, name in zip(function.__closure__ or (), code.co_freevars, strict=True):
             self._add(cell, "cell_contents", name)
-        package = str(function.__globals__.get("__name__")).partition(".")[0]
-        if is_internal_file(code.co_filename) or package in (*sys.stdlib_module_names, "numpy"):
+        if is_internal_file(code.co_filename) or _is_standard(function.__globals__.get("__name__")):
             return
         names = _names_in(code)
         for name in sorted(names):
@@ -207,7 +221,7 @@ class Snapshot:
     def _visit_class(self, kind: type) -> None:
         for base in kind.__mro__:
             file = getattr(sys.modules.get(base.__module__), "__file__", None) or ""
-            if _is_standard(base) or is_internal_file(file):
+            if _is_standard(base.__module__) or is_internal_file(file):
                 continue
             for key in vars(base):
                 self._add(base, key, f"{base.__name__}.{key}")
@@ -226,7 +240,7 @@ class Snapshot:
         kind = type(value)
         if (wrapped := _WRAPPED.get(kind)) is not None:
             self._pending.extend((getattr(value, key), name, frozenset()) for key in wrapped)
-        elif not _is_standard(kind) or kind is types.SimpleNamespace:
+        elif not _is_standard(kind.__module__) or kind is types.SimpleNamespace:
             self._pending.append((kind, name, frozenset()))
             with contextlib.suppress(AttributeError):
                 self._add_namespace(object.__getattribute__(value, "__dict__"), name)
@@ -245,6 +259,7 @@ class Snapshot:
 _WRAPPED: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
+    CACHED_FUNCTION: ("__wrapped__",),
     property: ("fget", "fset"),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),

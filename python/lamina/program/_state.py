@@ -107,6 +107,10 @@ class ModelState:
         self.first_call_differs = False
         self.changing: dict[object, Place] = {}
 
+    def values(self) -> list[Any]:
+        """All that the model can reach."""
+        return [place.value for place in self._settled.places()]
+
     def names(self) -> str:
         """Of the places that change."""
         return ", ".join(dict.fromkeys(f"`{place.name}`" for place in self.changing.values()))

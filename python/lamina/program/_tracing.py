@@ -5,6 +5,8 @@ import io
 from dataclasses import dataclass, field
 
 from lamina import _C
+from lamina.compiler._staging.calls import substitutes
+from lamina.program._builtins import substitutes_among
 from lamina.program._call import Call
 from lamina.program._state import ADVICE, ModelState, StateError
 
@@ -34,6 +36,7 @@ class RegionTracer:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._state = ModelState(call.model)
+        self._substitutes = substitutes_among(self._state.values())
         self._discoveries = 0
 
     def trace(self, region: _C.program.Region, point: Point) -> Outcome:
@@ -53,6 +56,8 @@ class RegionTracer:
         if not self._state.is_settled:
             with self._state.first_call():
                 self._record(outcome, fills_caches=True)
+        else:
+            self._later_call(outcome, fills_caches=True)
         # A trace that assumes the decisions of the one before has simpler sizes.
         while True:
             decided = len(outcome.decisions)
@@ -70,10 +75,10 @@ class RegionTracer:
         with self._state.later_call(as_first=True):
             return self._record(outcome)
 
-    def _later_call(self, outcome: Outcome) -> _C.program.TracedCall:
+    def _later_call(self, outcome: Outcome, fills_caches: bool = False) -> _C.program.TracedCall:
         known, region = len(self._state.changing), outcome.region
         with self._state.later_call():
-            trace = self._record(outcome)
+            trace = self._record(outcome, fills_caches)
         if len(self._state.changing) == known:
             return trace
         # `is` and `isinstance` can tell an unknown value from the true one without asking it.
@@ -95,11 +100,13 @@ class RegionTracer:
 
     def _record(self, outcome: Outcome, fills_caches: bool = False) -> _C.program.TracedCall:
         log = _C.program.decision_log(outcome.region, outcome.point)
+        substitutes.update(self._substitutes)
         try:
             # What the model prints would be repeated for each trace.
             with contextlib.redirect_stdout(io.StringIO()):
                 return self._call.trace(log, fills_caches)
         finally:
+            substitutes.clear()
             for decision in log.decisions():
                 outcome.decisions.append(decision)
                 outcome.region = outcome.region.where(decision.condition) or outcome.region

@@ -71,6 +71,11 @@ class _Explorer:
                 outcome.region = _restricted(task.region, outcome.decisions)
                 self.failures.append((outcome, [task.cause, *outcome.decisions][-1]))
             pending += self._other_sides(task.region, outcome)
+        if pending:
+            self.notes["cut short"] = (
+                f"the model raises in {_MOST_FAILURES} regions of its sizes, so the rest were not "
+                "tried, and the program does not take them"
+            )
         self._report_failures()
 
     def _describe(self, point: Point) -> str:

@@ -56,6 +56,7 @@ RULES = {
     "./dev run pytest tests/python/docs --exhaustive": Rule(needs=_OUTSIDE),
     "./dev run python -m tests.python.graph.differential ...": Rule(replace=("5000", "2")),
     "./dev run python -m tests.python.graph.against_eager ...": Rule(replace=("5000", "2")),
+    "./dev run python -m tests.python.program.random_models ...": Rule(replace=("2000", "2")),
     "./dev run python -m tests.python.fuzz.parsers ...": Rule(replace=("600", "0.1")),
     "./dev run python -m tests.python.cli.interruptions ...": Rule(
         covered_by="tests/python/cli/test_train_ranks.py"

@@ -130,6 +130,16 @@ def attempt(function, x):
         return error
 
 
+def with_gradient(model):
+    def both(x):
+        x = x.detach().requires_grad_()
+        y = model(x)
+        (gradient,) = lamina.autograd.grad(y.square().sum(), x)
+        return lamina.cat([y.detach().flatten(), gradient.flatten()])
+
+    return both
+
+
 def compare(seed, folder):
     """Gives "refused" or "exported", with counts. Raises if the program differs from its model."""
     writer = Writer(seed)
@@ -137,6 +147,8 @@ def compare(seed, folder):
     path = Path(folder, f"model_{seed}.py")
     path.write_text(source)
     model = runpy.run_path(str(path))["model"]
+    if dice.random() < 0.2:
+        model = with_gradient(model)
     has_two_sizes = dice.random() < 0.3
     ranges = {} if writer.is_wide or dice.random() < 0.5 else {"N": (1, 40)}
     if has_two_sizes and ranges:
@@ -154,11 +166,13 @@ def compare(seed, folder):
         where = f"seed {seed}, sizes {shape}:\n{source}\n{program}"
         if isinstance(got, Exception):
             assert re.search("was compiled for|must be f32", str(got)), f"{where}\n{got!r}"
-            is_owed = ranges and all(a <= b for a, (_, b) in zip(shape, ranges.values()))  # noqa: B905
-            assert not is_owed, f"{where}\nIt refuses a size of the declared range: {expected!r}"
-            counts[
-                "sizes that both refuse" if isinstance(expected, Exception) else "sizes left out"
-            ] += 1
+            if ranges:
+                is_inside = all(a <= b for a, (_, b) in zip(shape, ranges.values(), strict=False))
+                assert not is_inside, f"{where}\nIt refuses a size of its range: {expected!r}"
+            elif isinstance(expected, Exception):
+                counts["sizes that both refuse"] += 1
+            else:
+                counts["sizes left out"] += 1
             continue
         assert not isinstance(expected, Exception), f"{where}\nOnly the model raises: {expected!r}"
         scale = float(expected.abs().nan_to_num(0, 0, 0).max()) if expected.numel() else 0

@@ -1,5 +1,6 @@
 """A named size is right at every value that the program accepts, or compilation is refused."""
 
+import functools
 import logging
 import math
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import lamina
-from lamina import nn
+from lamina import _C, nn
 from lamina.nn import functional as F
 from lamina.program._call import Call
 from lamina.program._specs import parse, size_names
@@ -28,6 +29,16 @@ def check(model, spec, points, **ranges):
     return program
 
 
+@functools.cache
+def cached_shape(shape):
+    return [shape[1], int(shape[0])]
+
+
+@functools.cache
+def cached_ramp(length):
+    return lamina.arange(length) / length
+
+
 FORMULAS = {
     "squeeze": lambda x: x.squeeze().softmax(0),
     "flatten": lambda x: x.t().reshape(-1)[::2],
@@ -41,6 +52,8 @@ FORMULAS = {
     "as a tensor": lambda x: x + lamina.tensor([float(len(x))]) + lamina.tensor(x.shape).sum(),
     "truncated": lambda x: x[:100] + x[-100:],
     "rounded": lambda x: lamina.arange(int(len(x) * 0.7) + round(len(x) / 2)),
+    "cached": lambda x: x.view(cached_shape(x.shape)) + cached_ramp(2 + (len(x) > 4)).sum(),
+    "random": lambda x: x[lamina.randint(len(x), (2,)) * 0],
     "chunks": lambda x: x.chunk(3)[-1] * 2,
 }
 
@@ -202,6 +215,7 @@ def test_whether_a_reshape_copies_is_a_condition():
     "function",
     [
         loop,
+        lambda x: x * cached_ramp(len(x)),
         lambda x: x * {521: 2}.get(len(x), 3),
         lambda x: x * len(f"{len(x)}"),
         lambda x: x * len(str(x.shape)),
@@ -250,6 +264,27 @@ def test_a_network_needs_few_variants(name, spec, ranges):
     variants, _ = find_variants(Call(model, [parse(spec)]), {"N": (1, 64)})
     assert variants[0].region.describe(["N", "H", "W"]) == f"N from 2 to 64, {ranges}"
     assert len(variants) <= 8
+
+
+def test_printed_ir_keeps_the_conditions(tmp_path):
+    source, _ = source_of(lambda x: x.view(-1, 3) * int(len(x) * 0.7), "f32[N]")
+    text = source.ir("cpu", "fused", True)
+
+    def load(text):
+        (tmp_path / "p").write_bytes(_C.program.parse(text.encode(), b"p.mlir").program("cpu")[0])
+        return lamina.load_program(tmp_path / "p")
+
+    assert load(text)(lamina.ones(90))[0, 0].item() == 62
+    with pytest.raises(RuntimeError, match="but the inputs have N=91"):
+        load(text)(lamina.ones(91))
+    condition = '"3*floordiv(s0, 3) == s0"'
+    for other, message in [
+        ('"s0 < 3"', "compares two sizes with >=, == or !="),
+        ('"s1 >= 3"', "a condition on a size that no input gives"),
+        ("3", "a string for each condition"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            load(text.replace(condition, other))
 
 
 def test_a_range_leaves_the_other_side_of_a_branch_out():

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import sys
 import types
 
 import numpy as np
@@ -184,7 +185,7 @@ def test_state_that_is_only_written_does_no_harm():
         self.counts["calls"] += len(x)
         self.log.append(x.shape)
         self.last = x * 2
-        print(f"call {self.calls}")
+        print(f"call {self.calls}", file=sys.stdout)
         return self.last + 1
 
     model = Model(step)

@@ -1,11 +1,11 @@
 """RoIAlign on a feature pyramid."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import lamina
 from lamina import Tensor, nn
 from lamina._functions.support import ops
+from lamina._symbolic import real_function
 from lamina.vision.ops import _roi_align
 from lamina.vision.ops._coordinates import require_boxes, widened
 from lamina.vision.ops.boxes import box_area
@@ -53,13 +53,15 @@ class MultiScaleRoIAlign(nn.Module):
                 f"MultiScaleRoIAlign: none of {list(self.featmap_names)} is among the feature "
                 f"maps {list(x)}"
             )
-        if len(boxes) != len(maps[0]):
+        if (boxes.size(0) if isinstance(boxes, Tensor) else len(boxes)) != maps[0].size(0):
             raise ValueError(
                 f"MultiScaleRoIAlign: there are {len(maps[0])} images, but boxes for {len(boxes)}"
             )
         if isinstance(boxes, Tensor):
             require_boxes("MultiScaleRoIAlign", boxes, rank=3)
-            images = lamina.arange(len(boxes), device=boxes.device)[:, None].expand(boxes.shape[:2])
+            images = lamina.arange(boxes.size(0), device=boxes.device)[:, None].expand(
+                boxes.shape[:2]
+            )
             images, corners = images.flatten(), boxes.flatten(0, 1)
         else:
             images, corners = _roi_align.images_and_boxes(boxes)
@@ -82,7 +84,7 @@ class MultiScaleRoIAlign(nn.Module):
         first_row = 0
         for number, features in enumerate(maps):
             count, _, height, width = features.shape
-            level = round(math.log2(image_height / height))
+            level = round(real_function("log2", image_height / height))
             scaled_here = boxes * 2.0**-level
             frames_here = _roi_align.frames_of(images, (height, width), first_row)
             if number == 0:
