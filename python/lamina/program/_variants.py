@@ -19,6 +19,7 @@ DEFAULT_RANGE = (1, 2**20)
 MOST_NAMES = 6
 MOST_VARIANTS = 64
 _MOST_FAILURES = 256
+_MOST_FAILING_VALUES = 8
 _MOST_NOTES = 8
 # Large enough to stay above 1 through a network's strides.
 _PREFERRED_SIZE = 521
@@ -66,10 +67,7 @@ class _Explorer:
             if outcome.error is None:
                 self._add_variant(task, outcome)
             else:
-                # The text of an error needs the values of sizes, but the failure does not.
-                outcome.decisions = [each for each in outcome.decisions if not each.is_value]
-                outcome.region = _restricted(task.region, outcome.decisions)
-                self.failures.append((outcome, [task.cause, *outcome.decisions][-1]))
+                self._add_failure(task, outcome)
             pending += self._other_sides(task.region, outcome)
         if pending:
             self.notes["cut short"] = (
@@ -92,14 +90,30 @@ class _Explorer:
         )
         return error
 
+    def _is_open(
+        self, region: _C.program.Region, decision: _C.program.Decision, most_values: int
+    ) -> bool:
+        """Whether it is on the value of a number that has too many to try each."""
+        return decision.is_value and (
+            region.count_values(decision.condition, self.preferred, most_values + 1) > most_values
+        )
+
+    def _add_failure(self, task: _Pending, outcome: Outcome) -> None:
+        # The text of an error needs the values of sizes, but the failure seldom does.
+        outcome.decisions = [
+            each
+            for each in outcome.decisions
+            if not self._is_open(task.region, each, _MOST_FAILING_VALUES)
+        ]
+        outcome.region = _restricted(task.region, outcome.decisions)
+        self.failures.append((outcome, [task.cause, *outcome.decisions][-1]))
+
     def _add_variant(self, task: _Pending, outcome: Outcome) -> None:
         values = [each for each in outcome.decisions if each.is_value]
         others = [each for each in outcome.decisions if not each.is_value]
         region = _restricted(task.region, others)
         for decision in values:
-            if region.count_values(decision.condition, self.preferred, MOST_VARIANTS + 1) > (
-                MOST_VARIANTS
-            ):
+            if self._is_open(region, decision, MOST_VARIANTS):
                 raise self._refusal(
                     decision,
                     f"the model needs a plain number{decision.place}, as a loop, a key, a text or "
@@ -126,14 +140,11 @@ class _Explorer:
             too_small = [axis for axis, floor in floors.items() if other.ranges()[axis][1] < floor]
             if not decision.is_extent or not too_small:
                 yield _Pending(other, decision)
-            elif outcome.error is None and other.ranges()[too_small[0]][1] + 1 == (
-                floor := floors[too_small[0]]
-            ):
-                name = self.names[too_small[0]]
-                self.notes.setdefault(
-                    name,
-                    f"{name} must be at least {floor}: with {name}={floor - 1}, the model meets a "
-                    f"size of 0 or 1{decision.place}",
+            elif outcome.error is None:
+                axis, name = too_small[0], self.names[too_small[0]]
+                self.notes[name] = (
+                    f"{name} must be at least {floors[axis]}: below that, the model meets a size "
+                    f"of 0 or 1{decision.place}"
                 )
 
     def _floors(self, region: _C.program.Region, outcome: Outcome) -> dict[int, int]:
