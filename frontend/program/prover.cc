@@ -81,8 +81,8 @@ bool Prover::ProvesNotNegative(Size size) {
   steps_left_ = kMostSteps;
   try {
     if (Search(size, 0)) return true;
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a step overflowed, so no proof is found.
+  } catch (const Error&) {
+    return false;  // A step has overflowed.
   }
   unproved_.insert(size.bits());
   return false;

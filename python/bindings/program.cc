@@ -6,6 +6,7 @@
 #include "frontend/program/source.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/structures.h"
+#include "python/bindings/symbolic.h"
 #include "runtime/base/counters.h"
 #include "runtime/program/matching.h"
 #include "runtime/program/program.h"
@@ -88,6 +89,7 @@ void BindTracing(py::module_& module) {
   module.def("has_dynamic_sizes",
              [](py::handle tensor) { return !AsPaddedTensor(tensor)->geometry.is_static(); });
   module.def("trace", [](py::handle body, frontend::DecisionLog& log, bool fills_caches) {
+    const frontend::Override running(RunningTrace(), log.serial());
     return std::make_shared<TracedCall>(Tracer::Trace(
         [&](const std::shared_ptr<Tracer>& tracer) { body(tracer); }, log, fills_caches));
   });

@@ -25,13 +25,13 @@ Region MakeRegion(const Ends& ends) {
   return region;
 }
 
-const Dims& PointFor(const Region& region, const Dims& point) {
+Dims PointFor(const Region& region, const Dims& point) {
   Require(point.size() == region.ranges.size(), ErrorKind::kValue, "the region has ",
           region.ranges.size(), " sizes, but got ", point);
   return point;
 }
 
-const Condition& ConditionFor(const Region& region, const Condition& condition) {
+Condition ConditionFor(const Region& region, const Condition& condition) {
   Require(frontend::SymbolsIn(condition.size) >> region.ranges.size() == 0, ErrorKind::kValue,
           "the condition is on other sizes than the region");
   return condition;

@@ -18,7 +18,12 @@ struct Expression {
   Number example;
   int64_t oracle = 0;
 
-  bool is_live() const { return CurrentOracle() != nullptr && CurrentOracle()->serial() == oracle; }
+  bool is_live() const {
+    if (CurrentOracle() != nullptr && CurrentOracle()->serial() == oracle) return true;
+    Require(oracle != RunningTrace(), ErrorKind::kRuntime,
+            "a dynamic size can be used only on the thread that traces its program");
+    return false;
+  }
 };
 
 // The two classes. The references are never dropped.
@@ -89,6 +94,11 @@ bool ProvesAtMost(Size a, Size b) {
 }
 
 }  // namespace
+
+int64_t& RunningTrace() {
+  static constinit int64_t serial = 0;
+  return serial;
+}
 
 bool IsSymbolicInteger(py::handle object) {
   return py::type::handle_of(object).ptr() == integer_type;

@@ -24,7 +24,7 @@ from lamina._messages import is_for_message
 type _Ratio = tuple[Any, Any]
 
 _EXACT = 2**53  # A float holds each integer up to this.
-_BEYOND_SIZES = 2**61
+_LARGEST_SIZE = 2**62
 _MOST_FACTORS = 8
 
 
@@ -43,7 +43,7 @@ def _example(value: Any) -> Any:
 
 
 def _is_integer(value: object) -> bool:
-    return type(value) is SymInt or (isinstance(value, int) and abs(value) < _BEYOND_SIZES)
+    return type(value) is SymInt or (isinstance(value, int) and abs(value) <= _LARGEST_SIZE)
 
 
 def _operator(
@@ -60,6 +60,10 @@ def _operator(
         result = None
         if _is_integer(a) and _is_integer(b):
             result = on_integers and on_integers(a, b)
+        elif isinstance(a, int) and isinstance(b, int):
+            # A constant such as `sys.maxsize` lies beyond every size.
+            if plain in (operator.lt, operator.ge, operator.eq):
+                result = plain(_example(a), _example(b))
         elif on_floats and isinstance(a, int | float) and isinstance(b, int | float):
             result = on_floats(a, b)
         return plain(concrete(a), concrete(b)) if result is None else result

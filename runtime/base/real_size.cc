@@ -67,7 +67,7 @@ double RealSize::Evaluate(std::span<const int64_t> symbols) const {
 }
 
 int64_t FloorOf(double value) {
-  constexpr auto kLimit = static_cast<double>(Size::kLimit / 2);
+  constexpr auto kLimit = static_cast<double>(Size::kLimit) / 2;
   return std::isnan(value) ? 0
                            : static_cast<int64_t>(std::clamp(std::floor(value), -kLimit, kLimit));
 }

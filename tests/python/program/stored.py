@@ -4,8 +4,9 @@ import io
 import struct
 from pathlib import Path
 
-# Made from `sample.py` beside it, and never again: later releases must open this very file.
+# Made from `sample.py` beside them, and never again: later releases must open these very files.
 VERSION_1 = Path(__file__).parent / "fixtures" / "version1.lamina"
+VERSION_2 = VERSION_1.with_name("version2.lamina")
 HEADER_BYTES = 88
 
 _WORD = 2**64

@@ -3,6 +3,8 @@
 import functools
 import logging
 import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -54,6 +56,7 @@ FORMULAS = {
     "rounded": lambda x: lamina.arange(int(len(x) * 0.7) + round(len(x) / 2)),
     "cached": lambda x: x.view(cached_shape(x.shape)) + cached_ramp(2 + (len(x) > 4)).sum(),
     "random": lambda x: x[lamina.randint(len(x), (2,)) * 0],
+    "no limit": lambda x: x[: min(len(x), sys.maxsize)] * 1,
     "chunks": lambda x: x.chunk(3)[-1] * 2,
 }
 
@@ -223,6 +226,7 @@ def test_whether_a_reshape_copies_is_a_condition():
         lambda x: x * math.sin(len(x)),
         lambda x: x * len(x).bit_length(),
         lambda x: x * sum(map(len, [x])),
+        lambda x: x * ((len(x) + 2**70) % 7),
         lambda x: (x, len(x)),
     ],
 )
@@ -242,6 +246,15 @@ def test_showing_a_size_is_no_condition():
         return x + 1
 
     assert variant_count(check(function, "f32[N]", [1, 7])) == 2
+
+
+def test_another_thread_cannot_decide_on_a_size():
+    def function(x):
+        with ThreadPoolExecutor(1) as pool:
+            return x * pool.submit(int, x.shape[0]).result()
+
+    with pytest.raises(RuntimeError, match="only on the thread that traces its program"):
+        source_of(function, "f32[N]")
 
 
 def test_too_many_variants_are_refused():

@@ -49,6 +49,17 @@ def test_the_sample_of_version_1_still_runs():
         assert result["name"] == "sample"
 
 
+def test_the_sample_of_version_2_keeps_its_conditions(path):
+    # With another stamp, it is compiled from its IR, as it will be by every later release.
+    parts = stored.split(stored.VERSION_2.read_bytes())
+    path.write_bytes(stored.join(parts | {"code_stamp": b"of an earlier release"}))
+    for program in map(lamina.load_program, (stored.VERSION_2, path)):
+        assert program(lamina.ones(90)).tolist() == [3] * 62
+        assert program(lamina.ones(7)).tolist() == [2] * 4
+        with pytest.raises(RuntimeError, match="but the inputs have N=9"):
+            program(lamina.ones(9))
+
+
 def test_its_own_kernels_are_used_where_they_suit(path):
     assert not compiles_on_load(path)
     assert run_example(path).returncode == 0
