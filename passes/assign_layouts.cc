@@ -1,3 +1,5 @@
+#include <map>
+
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
 #include "ir/dialect/memory_attrs.h"
@@ -7,6 +9,7 @@
 #include "ir/ops/library.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/view_map.h"
+#include "passes/memory/budget.h"
 #include "passes/passes.h"
 #include "passes/walk.h"
 
@@ -134,7 +137,7 @@ class LayoutAssigner {
       case OpKind::kLibrary:
         if (&op.getDef() != &ir::kGemm)
           return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
-        TransposeOnce(op.getOperand(1));
+        TransposeOnce(op);
         return RowMajor(shape);
       default:
         return Preference(shape.size());
@@ -181,8 +184,9 @@ class LayoutAssigner {
 
   // On the CPU, each product transposes a right operand that lies in columns. The steps of a
   // recurrent layer would spend a third of their time on that.
-  void TransposeOnce(mlir::Value matrix) {
+  void TransposeOnce(ir::ApplyOp product) {
     constexpr int kManyUses = 4;
+    mlir::Value matrix = product.getOperand(1);
     const ir::TensorType type = ir::TypeOf(matrix);
     if (type.rank() != 2 || type.device.value_or(Device{}).is_cuda() ||
         OrderOf(type.shape, Of(matrix)) == Dims{0, 1} || !considered_.insert(matrix).second) {
@@ -192,10 +196,13 @@ class LayoutAssigner {
       auto user = mlir::dyn_cast<ir::ApplyOp>(use.getOwner());
       return user && &user.getDef() == &ir::kGemm && use.getOperandNumber() == 1;
     };
-    mlir::Operation* source = matrix.getDefiningOp();
     if (llvm::count_if(matrix.getUses(), is_right_operand) < kManyUses) return;
-    ir::IrBuilder builder(source != nullptr ? source->getNextNode()
-                                            : &matrix.getParentBlock()->front());
+    mlir::Block* block = product->getBlock();
+    MemoryBudget& budget = budgets_.try_emplace(block, *block).first->second;
+    int last = 0;
+    for (mlir::Operation* user : matrix.getUsers()) last = std::max(last, budget.PositionOf(user));
+    if (!budget.TryReserve(EstimateBytes(matrix), budget.PositionOf(product), last)) return;
+    ir::IrBuilder builder(product);
     const mlir::Value copy = builder.Unwrap(ir::Apply(ir::kClone, {builder.Wrap(matrix)}));
     Assign(copy, type.shape, RowMajor(type.shape));
     matrix.replaceUsesWithIf(copy, is_right_operand);
@@ -246,6 +253,7 @@ class LayoutAssigner {
   llvm::DenseMap<mlir::Value, Preference> preferences_;
   llvm::DenseMap<mlir::Value, Dims> wanted_;
   llvm::DenseSet<mlir::Value> considered_;  // By `TransposeOnce`.
+  std::map<mlir::Block*, MemoryBudget> budgets_;
 };
 
 }  // namespace

@@ -29,13 +29,23 @@ void Decompose(mlir::func::FuncOp graph);
 // Expands every library op, for a call that the library has refused at run time.
 void ExpandLibraryCalls(mlir::func::FuncOp graph);
 
+// Notes on the graph how much memory the passes below may have in use: a little more than running
+// its ops one by one would. They skip a rewrite that would take more; see memory/budget.h.
+void LimitMemory(mlir::func::FuncOp graph);
+
 // Removes copies, trivial and repeated ops, work on empty tensors and dead code, and merges chains
 // of views. No rewrite changes a single bit of a result.
 void Simplify(mlir::func::FuncOp graph);
 
 // Turns a sum of many thin matrix products, such as the gradient of a weight that every step of a
-// sequence uses, into one product of their joined operands. Only the order of summation changes.
+// sequence uses, into as few products of their joined operands as memory allows. Only the order of
+// summation changes.
 void MergeProducts(mlir::func::FuncOp graph);
+
+// Inserts a `clone` of each slice that is read after its tensor has been written to, so that the
+// write can be in place:
+//   row = view(x); y = view_update(x, ...); use(row)  =>  row = clone(view(x)); ...
+void IsolateReads(mlir::func::FuncOp graph);
 
 // Notes on each op the order in memory that suits its result: channels-last around convolutions,
 // what the caller wants for an output, and otherwise the order of the operands. Inserts a `clone`

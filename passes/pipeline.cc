@@ -32,9 +32,11 @@ constexpr PassInfo kPipeline[] = {
     {"resolve-indexing", "Rewrite getitem and setitem by operand type", ResolveIndexing},
     {"flatten-results", "Return the tensors of container results one by one", FlattenResults},
     {"decompose", "Expand composite ops into primitives", Decompose},
+    {"limit-memory", "Set the memory that later passes may spend", LimitMemory},
     {"simplify", "Remove trivial, repeated and dead ops", Simplify},
     {"merge-products", "Turn sums of thin matrix products into one product", MergeProducts},
     {"insert-fallback", "Turn work that has no kernel into host calls", InsertFallback},
+    {"isolate-reads", "Copy the slices that outlive a write to their tensor", IsolateReads},
     {"assign-layouts", "Choose the order of dimensions in memory", AssignLayouts},
     {"fuse", "Group loop ops into kernels", Fuse},
 };

@@ -1,10 +1,15 @@
+#include <unordered_set>
+
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/gather.h"
 #include "ir/ops/reductions.h"
+#include "ir/ops/view_scatter.h"
 #include "ir/ops/views.h"
 #include "passes/control_flow.h"
+#include "passes/memory/budget.h"
 #include "passes/passes.h"
 #include "passes/walk.h"
 
@@ -114,8 +119,28 @@ class Rules {
   ir::Value Update() {
     if (signature_->type(1).is_empty()) return Input(0);
     if (op_.getKind() == OpKind::kScatter) return {};
-    const auto inverse = ir::ViewMap::FromAttrs(signature_).Inverse(type_.shape);
-    return inverse ? ir::View(Input(1), *inverse) : ir::Value();
+    const ir::ViewMap map = ir::ViewMap::FromAttrs(signature_);
+    if (const auto inverse = map.Inverse(type_.shape)) return ir::View(Input(1), *inverse);
+    // view_update(x, scatter(view(x), ...)) => view_scatter(x, ...)
+    auto scatter = op_.getOperand(1).getDefiningOp<ir::ApplyOp>();
+    if (!scatter || &scatter.getDef() != &ir::kScatter || !scatter->hasOneUse() ||
+        !IsViewOf(scatter.getOperand(0), op_.getOperand(0), map)) {
+      return {};
+    }
+    ir::Values operands = builder_.Wrap(scatter.getOperands());
+    operands.front() = Input(0);
+    return ir::Apply(ir::kViewScatter, operands,
+                     ir::ViewScatterAttrs(ir::OpSignature(scatter), map));
+  }
+
+  // If `whole` is a view itself, the two have been merged by now.
+  static bool IsViewOf(mlir::Value value, mlir::Value whole, const ir::ViewMap& map) {
+    if (ir::ApplyOp outer = ir::DefiningOp(whole, OpKind::kView))
+      return IsViewOf(value, outer.getOperand(0),
+                      ir::ViewMap::FromAttrs(ir::OpSignature(outer)).Then(map));
+    ir::ApplyOp view = ir::DefiningOp(value, OpKind::kView);
+    return view && view.getOperand(0) == whole &&
+           ir::ViewMap::FromAttrs(ir::OpSignature(view)) == map;
   }
 
   ir::Value SizeOp() {
@@ -129,41 +154,51 @@ class Rules {
   ir::IrBuilder& builder_;
 };
 
-// Whether the op was replaced by simpler ones, which then stand in its place.
-bool Rewrite(mlir::Operation* op) {
-  auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
-  if (!apply) return false;
-  if (apply.getKind() == OpKind::kCheck && ir::TypeOf(op->getOperand(0)).is_empty()) {
-    op->erase();
-    return true;
+// Value numbering: a repeated op that has to stay is still known to give what the first one gave.
+class Numbering {
+ public:
+  mlir::Value NumberOf(mlir::Value value) const { return firsts_.lookup_or(value, value); }
+  void NoteEqual(mlir::Value value, mlir::Value earlier) {
+    const mlir::Value number = NumberOf(earlier);
+    firsts_[value] = number;
   }
-  if (op->getNumResults() != 1) return false;
-  ir::IrBuilder builder(op);
-  const ir::Value simpler = Rules(apply, builder).Apply();
-  if (simpler) builder.Replace(op, {simpler});
-  return static_cast<bool>(simpler);
-}
 
-// Ops are the same if they differ in nothing but their location.
-struct SameOp : llvm::DenseMapInfo<mlir::Operation*> {
+ private:
+  llvm::DenseMap<mlir::Value, mlir::Value> firsts_;
+};
+
+// Hashes and compares ops. They are the same if only their locations differ, and their operands are
+// known to be equal.
+struct SameOp {
   using Equivalence = mlir::OperationEquivalence;
 
-  static unsigned getHashValue(mlir::Operation* op) {
-    return Equivalence::computeHash(op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
-                                    Equivalence::IgnoreLocations);
+  size_t operator()(mlir::Operation* op) const {
+    return Equivalence::computeHash(
+        op, [&](mlir::Value operand) { return mlir::hash_value(numbering->NumberOf(operand)); },
+        Equivalence::ignoreHashValue, Equivalence::IgnoreLocations);
   }
-  static bool isEqual(mlir::Operation* a, mlir::Operation* b) {
-    if (a == b) return true;
-    if (a == getEmptyKey() || a == getTombstoneKey() || b == getEmptyKey() ||
-        b == getTombstoneKey()) {
-      return false;
-    }
-    return Equivalence::isEquivalentTo(a, b, Equivalence::IgnoreLocations);
+  bool operator()(mlir::Operation* a, mlir::Operation* b) const {
+    const auto are_equal = [&](mlir::Value x, mlir::Value y) {
+      return mlir::success(numbering->NumberOf(x) == numbering->NumberOf(y));
+    };
+    return Equivalence::isEquivalentTo(a, b, are_equal, nullptr, Equivalence::IgnoreLocations);
   }
+
+  const Numbering* numbering;
 };
 
 class Simplifier {
  public:
+  explicit Simplifier(mlir::Block& block) : block_(block), budget_(block) {}
+
+  void Run() {
+    ForEachOp(block_, [&](mlir::Operation* op) {
+      ++position_;
+      Visit(op);
+    });
+  }
+
+ private:
   void Visit(mlir::Operation* op) {
     if (auto apply = mlir::dyn_cast<ir::ApplyOp>(op); apply && apply.getDef().has_effect) return;
     mlir::Operation* before = op->getPrevNode();
@@ -176,7 +211,29 @@ class Simplifier {
     }
   }
 
- private:
+  // Whether the op was replaced by simpler ones, which then stand in its place.
+  bool Rewrite(mlir::Operation* op) {
+    auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
+    if (!apply) return false;
+    if (apply.getKind() == OpKind::kCheck && ir::TypeOf(op->getOperand(0)).is_empty()) {
+      op->erase();
+      return true;
+    }
+    if (op->getNumResults() != 1) return false;
+    ir::IrBuilder builder(op);
+    const ir::Value simpler = Rules(apply, builder).Apply();
+    if (!simpler) return false;
+    const mlir::Value old = op->getResult(0);
+    const mlir::Value next = builder.Unwrap(simpler);
+    if (apply.getKind() == OpKind::kElementwise) {
+      // The copy of a slice may be what lets a large tensor go.
+      if (!budget_.TryReplace(old, next, position_)) return false;
+    }
+    budget_.Rename(old, next, position_);
+    builder.Replace(op, {simpler});
+    return true;
+  }
+
   // Even a check need not be repeated: it has raised or passed already. A tensor that is filled
   // only to be written to is cheaper to fill again than to copy.
   void Share(mlir::Operation* op) {
@@ -187,21 +244,34 @@ class Simplifier {
     }
     const auto [first, is_new] = seen_.insert(op);
     if (is_new) return;
+    // Work is often repeated in order to save memory, as in activation checkpointing.
+    const auto pairs = llvm::zip(op->getResults(), (*first)->getResults());
+    if (!llvm::all_of(pairs, [&](auto pair) {
+          return budget_.TryReplace(std::get<0>(pair), mlir::Value(std::get<1>(pair)), position_);
+        })) {
+      for (const auto [own, earlier] : pairs) numbering_.NoteEqual(own, earlier);
+      seen_.erase(first);
+      seen_.insert(op);
+      return;
+    }
+    for (const auto [own, earlier] : pairs) budget_.Rename(own, earlier, position_);
     op->replaceAllUsesWith(*first);
     op->erase();
   }
 
-  llvm::DenseSet<mlir::Operation*, SameOp> seen_;
+  mlir::Block& block_;
+  MemoryBudget budget_;
+  int position_ = 0;  // Of the original op that is being simplified.
+  Numbering numbering_;
+  // The latest of each kind.
+  std::unordered_set<mlir::Operation*, SameOp, SameOp> seen_{0, {&numbering_}, {&numbering_}};
 };
 
 }  // namespace
 
 void Simplify(mlir::func::FuncOp graph) {
   SimplifyControlFlow(graph.front());
-  ForEachBlock(graph.front(), [](mlir::Block& block) {
-    Simplifier simplifier;
-    ForEachOp(block, [&](mlir::Operation* op) { simplifier.Visit(op); });
-  });
+  ForEachBlock(graph.front(), [](mlir::Block& block) { Simplifier(block).Run(); });
   EraseDeadOps(graph.front());
 }
 

@@ -1,19 +1,26 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <iterator>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <utility>
 
 #include "runtime/base/error.h"
+#include "runtime/skyline.h"
 
 namespace lamina::runtime {
 namespace {
 
 // Beyond any machine, and small enough that sums cannot overflow.
 constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
+
+// A smaller one would save little, and might keep a large range from the lender.
+constexpr int64_t kLeastLoan = 16 << 10;
 
 // A heap without memory: it only hands out offsets.
 class Heap {
@@ -36,6 +43,10 @@ class Heap {
       bytes += merged.bytes;
     }
     Insert({bytes, offset, step});
+  }
+
+  bool HasHoleFor(int64_t bytes) const {
+    return !by_size_.empty() && by_size_.rbegin()->bytes >= bytes;
   }
 
   int64_t top() const { return top_; }
@@ -98,11 +109,85 @@ class Heap {
   int64_t top_ = 0;
 };
 
+// Hands out the memory of lenders, each as a stack.
+class Loans {
+ public:
+  struct Loan {
+    int lender;
+    int64_t offset;
+  };
+
+  explicit Loans(std::span<const Lender> lenders) : lenders_(lenders), stacks_(lenders.size()) {
+    for (int lender = 0; lender < std::ssize(lenders); ++lender) SetTop(lender, 0);
+  }
+
+  // Among the tightest fits, that which is needed soonest after step `last`.
+  std::optional<Loan> Take(int64_t bytes, int last) {
+    constexpr int kCandidates = 8;
+    for (const auto& bucket : std::span(buckets_).subspan(BucketOf(bytes))) {
+      auto entry = bucket.lower_bound({last + 1, 0});
+      for (int i = 0; i < kCandidates && entry != bucket.end(); ++i, ++entry) {
+        const Loan loan = {entry->second, stacks_[entry->second].top};
+        if (Room(loan.lender) < bytes) continue;
+        ++stacks_[loan.lender].loans;
+        SetTop(loan.lender, loan.offset + bytes);
+        return loan;
+      }
+    }
+    return std::nullopt;
+  }
+
+  void Release(Loan loan, int64_t bytes) {
+    Stack& stack = stacks_[loan.lender];
+    if (--stack.loans == 0) return SetTop(loan.lender, 0);
+    if (loan.offset + bytes == stack.top) SetTop(loan.lender, loan.offset);
+  }
+
+ private:
+  struct Stack {
+    int64_t top = 0;
+    int loans = 0;
+  };
+
+  static size_t BucketOf(int64_t bytes) { return std::bit_width(static_cast<uint64_t>(bytes)); }
+  int64_t Room(int lender) const { return lenders_[lender].bytes - stacks_[lender].top; }
+
+  void SetTop(int lender, int64_t top) {
+    const std::pair entry(lenders_[lender].until, lender);
+    buckets_[BucketOf(Room(lender))].erase(entry);
+    stacks_[lender].top = top;
+    buckets_[BucketOf(Room(lender))].insert(entry);
+  }
+
+  std::span<const Lender> lenders_;
+  std::vector<Stack> stacks_;
+  std::array<std::set<std::pair<int, int>>, 65> buckets_;  // By room: each `until`, and its lender.
+};
+
 int64_t Aligned(int64_t bytes) { return (bytes + kArenaAlignment - 1) & -kArenaAlignment; }
+
+// The heap reuses memory that is still in a cache, so it stays unless its holes are worth closing.
+void Repack(std::span<const LiveRange> ranges, ArenaLayout& layout) {
+  std::vector<size_t> members;
+  std::vector<LiveRange> packed;
+  int64_t total = 0;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (ranges[i].bytes == 0 || layout.lenders[i] != ArenaLayout::kNoLender) continue;
+    members.push_back(i);
+    packed.push_back({Aligned(ranges[i].bytes), ranges[i].first, ranges[i].last});
+    if ((total += packed.back().bytes) > kMaxArenaBytes) return;
+  }
+  const std::vector<int64_t> offsets = PackBySkyline(packed);
+  int64_t bytes = 0;
+  for (size_t i = 0; i < packed.size(); ++i) bytes = std::max(bytes, offsets[i] + packed[i].bytes);
+  if (layout.bytes - bytes <= bytes / 32) return;
+  layout.bytes = bytes;
+  for (size_t i = 0; i < members.size(); ++i) layout.offsets[members[i]] = offsets[i];
+}
 
 }  // namespace
 
-ArenaLayout LayOutArena(std::span<const LiveRange> ranges) {
+ArenaLayout LayOutArena(std::span<const LiveRange> ranges, std::span<const Lender> lenders) {
   std::vector<int> births;
   for (int i = 0; i < std::ssize(ranges); ++i) {
     if (ranges[i].bytes > 0) births.push_back(i);
@@ -113,18 +198,31 @@ ArenaLayout LayOutArena(std::span<const LiveRange> ranges) {
                            [&](int i) { return std::pair(ranges[i].first, -ranges[i].last); });
   std::ranges::stable_sort(deaths, {}, [&](int i) { return ranges[i].last; });
 
-  ArenaLayout layout = {.offsets = std::vector<int64_t>(ranges.size())};
+  ArenaLayout layout = {std::vector<int64_t>(ranges.size()),
+                        std::vector<int>(ranges.size(), ArenaLayout::kNoLender)};
   Heap heap;
+  Loans loans(lenders);
   auto death = deaths.begin();
   for (const int born : births) {
-    for (; ranges[*death].last < ranges[born].first; ++death) {
-      heap.Release(layout.offsets[*death], Aligned(ranges[*death].bytes), ranges[*death].last);
+    const LiveRange& range = ranges[born];
+    for (; ranges[*death].last < range.first; ++death) {
+      const int64_t bytes = Aligned(ranges[*death].bytes);
+      if (layout.lenders[*death] == ArenaLayout::kNoLender) {
+        heap.Release(layout.offsets[*death], bytes, ranges[*death].last);
+      } else {
+        loans.Release({layout.lenders[*death], layout.offsets[*death]}, bytes);
+      }
     }
-    Require(ranges[born].bytes < kMaxArenaBytes - heap.top(), ErrorKind::kOutOfMemory,
-            "out of memory: cannot allocate a temporary of ", ranges[born].bytes, " bytes");
-    layout.offsets[born] = heap.Take(Aligned(ranges[born].bytes));
+    Require(range.bytes < kMaxArenaBytes - heap.top(), ErrorKind::kOutOfMemory,
+            "out of memory: cannot allocate a temporary of ", range.bytes, " bytes");
+    const int64_t bytes = Aligned(range.bytes);
+    const bool would_borrow = range.may_borrow && bytes >= kLeastLoan && !heap.HasHoleFor(bytes);
+    const auto loan = would_borrow ? loans.Take(bytes, range.last) : std::nullopt;
+    if (loan) layout.lenders[born] = loan->lender;
+    layout.offsets[born] = loan ? loan->offset : heap.Take(bytes);
   }
   layout.bytes = heap.top();
+  Repack(ranges, layout);
   return layout;
 }
 

@@ -15,6 +15,7 @@ using Base = Word::Base;
 using Words = SmallVector<Word>;
 
 constexpr Device kHost = {};
+constexpr int kNever = INT32_MAX;
 
 Word Constant(int64_t value) { return {.offset = value}; }
 
@@ -44,7 +45,8 @@ struct Site {
 
 class Binder {
  public:
-  explicit Binder(std::span<const int64_t> symbols) : symbols_(symbols) {}
+  Binder(std::span<const Buffer> externals, std::span<const int64_t> symbols)
+      : externals_(externals), symbols_(symbols), first_uses_(externals.size(), kNever) {}
 
   // Gives the first command of each step, and then the end.
   std::vector<int> AddPlan(const Plan& plan, Words externals, std::string_view location) {
@@ -52,6 +54,7 @@ class Binder {
     for (size_t i = plan.external_count; i < plan.buffers.size(); ++i) {
       const Buffer& buffer = plan.buffers[i];
       scope.buffers.push_back(NewTemporary(buffer.device, buffer.bytes.Evaluate(symbols_)));
+      temporaries_.back().is_tensor = true;
     }
     std::vector<Progress> starts;  // Of each step.
     std::vector<Progress> jumps;
@@ -79,13 +82,17 @@ class Binder {
   BoundPlan Finish() {
     std::vector<ArenaLayout> layouts;
     for (size_t device = 0; device < bound_.devices.size(); ++device) {
-      layouts.push_back(LayOutArena(ranges_[device]));
+      layouts.push_back(LayOutArena(ranges_[device], LendersOn(bound_.devices[device].device)));
       bound_.devices[device].arena_bytes = layouts.back().bytes;
     }
     for (Word& word : bound_.words) {
       if (word.base != Base::kTemporary) continue;
-      const auto [device, range, bytes] = temporaries_[word.index];
-      word = {Base::kArena, device, word.offset + layouts[device].offsets[range]};
+      const Temporary& temporary = temporaries_[word.index];
+      const ArenaLayout& layout = layouts[temporary.device];
+      const int lender = layout.lenders[temporary.range];
+      const int64_t offset = word.offset + layout.offsets[temporary.range];
+      word = lender == ArenaLayout::kNoLender ? Word{Base::kArena, temporary.device, offset}
+                                              : Word{Base::kExternal, lender, offset};
     }
     return std::move(bound_);
   }
@@ -96,6 +103,7 @@ class Binder {
     int device;
     int range;  // Into `ranges_[device]`.
     int64_t bytes;
+    bool is_tensor = false;
   };
 
   struct Progress {
@@ -105,8 +113,20 @@ class Binder {
 
   Progress Now() const { return {static_cast<int>(bound_.commands.size()), bound_.kernel_count}; }
 
+  // One for each external buffer. The caller may use its outputs during a loop, so loans end there.
+  std::vector<Lender> LendersOn(Device device) const {
+    std::vector<Lender> lenders(externals_.size());
+    for (size_t i = 0; i < lenders.size(); ++i) {
+      if (externals_[i].device == device)
+        lenders[i] = {externals_[i].bytes.Evaluate(symbols_),
+                      std::min(first_uses_[i], first_loop_)};
+    }
+    return lenders;
+  }
+
   // What a loop reads from before it, the next iteration reads too.
   void KeepAliveThroughLoop(Progress start) {
+    first_loop_ = std::min(first_loop_, start.commands);
     for (LiveRange& range : std::views::join(ranges_)) {
       if (range.first < start.commands && range.last >= start.commands)
         range.last = Now().commands - 1;
@@ -260,11 +280,13 @@ class Binder {
     const int now = static_cast<int>(bound_.commands.size());
     int64_t new_bytes = 0;
     for (const Word& word : words) {
+      if (word.base == Base::kExternal)
+        first_uses_[word.index] = std::min(first_uses_[word.index], now);
       if (word.base != Base::kTemporary) continue;
       const Temporary& temporary = temporaries_[word.index];
       LiveRange& range = ranges_[temporary.device][temporary.range];
       if (range.bytes == 0) {
-        range = {.bytes = temporary.bytes, .first = now};
+        range = {.bytes = temporary.bytes, .first = now, .may_borrow = temporary.is_tensor};
         new_bytes += temporary.bytes;
       }
       range.last = now;
@@ -306,7 +328,10 @@ class Binder {
     return {tensor.dtype, Evaluate(tensor.sizes, symbols_), Evaluate(tensor.strides, symbols_)};
   }
 
+  std::span<const Buffer> externals_;
   std::span<const int64_t> symbols_;
+  std::vector<int> first_uses_;  // The first command that names each of `externals_`.
+  int first_loop_ = kNever;
   std::string name_;  // Of the step that is being added.
   std::string location_;
   BoundPlan bound_;
@@ -319,7 +344,7 @@ class Binder {
 BoundPlan Bind(const Plan& plan, std::span<const int64_t> symbols) {
   Words externals(plan.external_count);
   for (int i = 0; i < plan.external_count; ++i) externals[i] = {Base::kExternal, i};
-  Binder binder(symbols);
+  Binder binder(std::span(plan.buffers).first(plan.external_count), symbols);
   const std::vector<int> starts = binder.AddPlan(plan, std::move(externals), "");
   BoundPlan bound = binder.Finish();
   bound.external_count = plan.external_count;

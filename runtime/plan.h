@@ -22,7 +22,8 @@ namespace lamina::runtime {
 // rest are temporaries, which live from the first step that names them to the last.
 struct Buffer {
   Device device;
-  Size bytes = 0;  // Of a temporary.
+  // Of a temporary. Or of a new output, which temporaries may borrow until a step first names it.
+  Size bytes = 0;
 };
 
 struct Address {

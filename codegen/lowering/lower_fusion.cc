@@ -6,7 +6,7 @@
 #include "ir/ops/host_array.h"
 #include "ir/ops/reductions.h"
 #include "ir/ops/sort.h"
-#include "ir/ops/view_map.h"
+#include "ir/ops/view_scatter.h"
 
 namespace lamina::codegen {
 namespace {
@@ -81,10 +81,14 @@ class FusionLowering {
     const Index point = AtPoint(op.getOperand(1));
     const ir::Scalar value = Element(op.getOperand(1), point);
     if (op.getKind() == OpKind::kViewUpdate) {
-      return builder_.Write(tensor, ThroughView(signature, point), value, Store::Mode::kPoint);
+      return builder_.Write(tensor, ThroughView(ir::ViewMap::FromAttrs(signature), point), value,
+                            Store::Mode::kPoint);
     }
+    Index target = InTable(signature, op.getOperands().drop_front(2), point);
+    if (&op.getDef() == &ir::kViewScatter)
+      target = ThroughView(ir::ScatteredView(signature), target);
     builder_.Write(
-        tensor, InTable(signature, op.getOperands().drop_front(2), point), value,
+        tensor, target, value,
         signature->Flag("accumulate") ? Store::Mode::kScatterAdd : Store::Mode::kScatter);
   }
 
@@ -182,7 +186,7 @@ class FusionLowering {
         return ir::ComputeElement(signature, dtype, elements);
       }
       case OpKind::kView:
-        return Element(op.getOperand(0), ThroughView(signature, index));
+        return Element(op.getOperand(0), ThroughView(ir::ViewMap::FromAttrs(signature), index));
       case OpKind::kGather:
         return Element(op.getOperand(0), InTable(signature, op.getOperands().drop_front(), index));
       case OpKind::kIota:
@@ -208,8 +212,7 @@ class FusionLowering {
                     dtype);
   }
 
-  Index ThroughView(const ir::Signature& view, const Index& index) {
-    const ir::ViewMap map = ir::ViewMap::FromAttrs(view);
+  Index ThroughView(const ir::ViewMap& map, const Index& index) {
     Index source;
     for (const Size offset : map.offsets) source.push_back(builder_.Fixed(offset));
     for (size_t dim = 0; dim < index.size(); ++dim) {

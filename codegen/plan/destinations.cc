@@ -70,11 +70,24 @@ class Claimer {
   Claimer(const Lifetimes& lifetimes, llvm::DenseMap<mlir::Value, TensorRef>& places)
       : lifetimes_(lifetimes), places_(places) {}
 
-  // Follows a stored value back through the aliases and updates that share its memory, to the op
-  // that writes there first. Returns whether that may write to the output.
+  // Returns whether the stored value may be computed in its output. So then are as many as may be
+  // of the values that hand their memory on to it.
   bool Claim(const ir::Store& store, TensorRef tensor, const Content& content) {
-    llvm::SmallVector<std::pair<mlir::Value, TensorRef>, 1> chain;
     mlir::Value value = store.value;
+    if (!ClaimBackToWriter(value, tensor, store, content)) return false;
+    do {
+      value = lifetimes_.DonorOf(value);
+    } while (value && ir::IsDense(tensor.sizes, tensor.strides, ir::PreferredOrder(value)) &&
+             ClaimBackToWriter(value, tensor, store, content));
+    return true;
+  }
+
+ private:
+  // Follows a value back through the aliases and updates that share its memory, and leaves it at
+  // the op that writes there first. Returns whether that may write to the output.
+  bool ClaimBackToWriter(mlir::Value& value, TensorRef& tensor, const ir::Store& store,
+                         const Content& content) {
+    llvm::SmallVector<std::pair<mlir::Value, TensorRef>, 1> chain;
     while (true) {
       if (value.getDefiningOp() == nullptr || places_.contains(value)) return false;
       chain.emplace_back(value, tensor);
@@ -99,7 +112,6 @@ class Claimer {
     return true;
   }
 
- private:
   // The old content must outlast its last read, and every point at which the caller may see it.
   bool MayReplace(const Content& content, mlir::Operation* writer, const TensorRef& tensor,
                   mlir::Operation* store) const {

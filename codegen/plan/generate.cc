@@ -83,8 +83,9 @@ class Planner {
     }
     std::vector<runtime::Address> outputs;
     for (const auto [index, result] : llvm::enumerate(graph.getResultTypes())) {
-      outputs.push_back(plan_.AddExternal(ir::ImportType(result), {}).address);
       const std::optional<ir::Overwrite> overwrite = ir::OutputOverwrite(graph, index);
+      const bool is_spare = !overwrite && !ir::OutputLayout(graph, index).strides;
+      outputs.push_back(plan_.AddOutput(ir::ImportType(result), is_spare));
       if (!overwrite) continue;
       overwriting_[outputs.back().buffer] =
           overwrite->same ? TensorOf(graph.getArgument(*overwrite->same)).address.buffer : -1;
@@ -184,16 +185,25 @@ class Planner {
     }
   }
 
-  // Gives each result its output's memory, or else a new temporary.
   std::vector<TensorRef> PlaceResults(mlir::Operation* op) {
     for (const mlir::Value result : op->getResults()) {
-      const auto destination = destinations_.places.find(result);
-      places_[result] = destination != destinations_.places.end()
-                            ? destination->second
-                            : plan_.AddTemporary(ir::TypeOf(result), ir::PreferredOrder(result));
-      NoteWrite(TensorOf(result));
+      TensorRef place = NewPlace(result);
+      NoteWrite(place);
+      places_[result] = std::move(place);
     }
     return TensorsOf(op->getResults());
+  }
+
+  // The memory of its output, or of an operand that is done with, or else a new temporary.
+  TensorRef NewPlace(mlir::Value result) {
+    if (const auto found = destinations_.places.find(result); found != destinations_.places.end())
+      return found->second;
+    const Dims order = ir::PreferredOrder(result);
+    if (const mlir::Value donor = lifetimes_.DonorOf(result)) {
+      TensorRef place = TensorOf(donor);
+      if (ir::IsDense(place.sizes, place.strides, order)) return place;
+    }
+    return plan_.AddTemporary(ir::TypeOf(result), order);
   }
 
   void NoteWrite(const TensorRef& tensor) {

@@ -1,7 +1,7 @@
 #include "codegen/plan/lifetimes.h"
 
+#include "ir/dialect/aliases.h"
 #include "ir/dialect/conversions.h"
-#include "ir/ops/view_map.h"
 
 namespace lamina::codegen {
 namespace {
@@ -29,25 +29,10 @@ llvm::SmallVector<mlir::OpOperand*> OperandsShowing(mlir::Operation* op, mlir::V
   return operands;
 }
 
-// The value that reshapes and permutations have made this one from, element for element.
-mlir::Value BeforeRearranging(mlir::Value value) {
-  while (auto op = value.getDefiningOp<ir::ApplyOp>()) {
-    if (op.getKind() == OpKind::kView) {
-      const ir::OpSignature signature(op);
-      const ir::ViewMap map = ir::ViewMap::FromAttrs(signature);
-      if (!map.Inverse(signature->type(0).shape) && !map.IsSplit(signature->type(0).shape)) break;
-    } else if (op.getKind() != OpKind::kReshape) {
-      break;
-    }
-    value = op.getOperand(0);
-  }
-  return value;
-}
-
 // Whether all of `value` is the base of `update`, which reads no element of it but the one that it
 // is about to write, as `x[i] += y` does.
 bool IsSafeBase(mlir::Operation* update, mlir::Value value) {
-  if (BeforeRearranging(UpdatedValue(update)) != value ||
+  if (ir::BehindRearrangements(UpdatedValue(update)) != value ||
       OperandsShowing(update, value).size() != 1) {
     return false;
   }
@@ -85,10 +70,22 @@ bool MayStop(mlir::Operation* op) {
          });
 }
 
-bool IsCarried(mlir::Value value) {
-  const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value);
-  auto loop = argument ? mlir::dyn_cast<ir::WhileOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return loop && argument.getArgNumber() < loop.getNumResults();
+mlir::Value NextValueOf(mlir::Value carried) {
+  const auto argument = mlir::cast<mlir::BlockArgument>(carried);
+  return argument.getOwner()->back().getOperand(argument.getArgNumber());
+}
+
+// Inside a fusion: visits the arguments that `value` is an elementwise function of, leftmost first,
+// until `accept` takes one.
+bool FindPointwiseSource(mlir::Value value, llvm::DenseSet<mlir::Value>& seen,
+                         llvm::function_ref<bool(unsigned)> accept) {
+  if (!seen.insert(value).second) return false;
+  if (const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value))
+    return accept(argument.getArgNumber());
+  ir::ApplyOp op = ir::DefiningOp(value, OpKind::kElementwise);
+  return op && llvm::any_of(op.getOperands(), [&](mlir::Value operand) {
+           return FindPointwiseSource(operand, seen, accept);
+         });
 }
 
 }  // namespace
@@ -96,14 +93,12 @@ bool IsCarried(mlir::Value value) {
 mlir::Value AliasedValue(mlir::Value value) {
   if (const auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
     mlir::Operation* owner = argument.getOwner()->getParentOp();
-    const bool is_alias = ir::ControlledBlock(owner) != nullptr && !IsCarried(value);
+    const bool is_alias = ir::ControlledBlock(owner) != nullptr && !ir::IsCarried(value);
     return is_alias ? owner->getOperand(argument.getArgNumber()) : nullptr;
   }
   if (auto branch = value.getDefiningOp<ir::IfOp>())
     return branch.getBody()->back().getOperand(mlir::cast<mlir::OpResult>(value).getResultNumber());
-  auto op = value.getDefiningOp<ir::ApplyOp>();
-  const bool is_alias = op && (op.getKind() == OpKind::kView || op.getKind() == OpKind::kReshape);
-  return is_alias ? op.getOperand(0) : nullptr;
+  return ir::ViewedValue(value);
 }
 
 mlir::Value MemoryOf(mlir::Value value) {
@@ -133,6 +128,34 @@ Lifetimes::Lifetimes(mlir::func::FuncOp graph, std::span<const ir::Store> stores
     NoteRead(store.value, positions_.at(store.op));
     stored_.insert(MemoryOf(store.value));
   }
+  graph.walk([&](ir::FusionOp fusion) { FindDonors(fusion); });
+}
+
+// `x.add_(y)` has `x` leftmost, so the versions of one tensor find each other.
+void Lifetimes::FindDonors(ir::FusionOp fusion) {
+  if (!fusion.getReduced().empty()) return;
+  llvm::SmallVector<mlir::Value> taken;
+  for (const mlir::OpResult result : fusion.getResults()) {
+    llvm::DenseSet<mlir::Value> seen;
+    const mlir::Value yielded = fusion.getBody()->back().getOperand(result.getResultNumber());
+    FindPointwiseSource(yielded, seen, [&](unsigned index) {
+      const mlir::Value operand = fusion.getOperand(index);
+      if (operand.getType() != result.getType() || llvm::is_contained(taken, operand) ||
+          !DiesAt(operand, fusion) || ir::PreferredOrder(operand) != ir::PreferredOrder(result) ||
+          !ReadsInStep(fusion, operand)) {
+        return false;
+      }
+      // Any other value would have to be moved out of the way of the next iteration's.
+      if (ir::IsCarried(operand) && NextValueOf(operand) != result) return false;
+      donors_[result] = taken.emplace_back(operand);
+      return true;
+    });
+  }
+}
+
+bool Lifetimes::DiesAt(mlir::Value value, mlir::Operation* op) const {
+  return (value.getDefiningOp() != nullptr || ir::IsCarried(value)) && !stored_.contains(value) &&
+         LastRead(value) == positions_.at(op);
 }
 
 void Lifetimes::NoteRead(mlir::Value value, int position) {
@@ -167,9 +190,8 @@ int Lifetimes::LastRead(mlir::Value memory) const {
 }
 
 bool Lifetimes::MayReuseBase(mlir::Operation* update) const {
-  const mlir::Value base = BeforeRearranging(UpdatedValue(update));
-  return (base.getDefiningOp() != nullptr || IsCarried(base)) && !stored_.contains(base) &&
-         LastRead(base) == positions_.at(update) && IsSafeBase(update, base);
+  const mlir::Value base = ir::BehindRearrangements(UpdatedValue(update));
+  return DiesAt(base, update) && IsSafeBase(update, base);
 }
 
 bool Lifetimes::MayStopBetween(mlir::Operation* writer, mlir::Operation* op) const {

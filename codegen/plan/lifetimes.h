@@ -28,6 +28,10 @@ class Lifetimes {
   // Whether an update may write into its base, because nothing else will look at it.
   bool MayReuseBase(mlir::Operation* update) const;
 
+  // An operand whose memory an elementwise result may take, because nothing else will look at it.
+  // Null if there is none.
+  mlir::Value DonorOf(mlir::Value result) const { return donors_.lookup(result); }
+
   // Whether the run may stop at `writer`, or between it and the later `op`.
   bool MayStopBetween(mlir::Operation* writer, mlir::Operation* op) const;
 
@@ -46,10 +50,14 @@ class Lifetimes {
   void Visit(mlir::Block& block);
   void NoteRead(mlir::Value value, int position);
   int LastRead(mlir::Value memory) const;
+  // Whether the value has memory of its own, which nothing needs after `op` has read it.
+  bool DiesAt(mlir::Value value, mlir::Operation* op) const;
+  void FindDonors(ir::FusionOp fusion);
 
   llvm::DenseMap<mlir::Operation*, int> positions_;
   llvm::DenseMap<mlir::Value, Reads> reads_;  // By `MemoryOf`.
   llvm::DenseMap<mlir::Value, int> last_uses_;
+  llvm::DenseMap<mlir::Value, mlir::Value> donors_;
   llvm::DenseSet<mlir::Value> stored_;  // By `MemoryOf`. An output may keep these for the caller.
   std::vector<int> stops_;              // The positions at which the run may stop, ascending.
 };

@@ -20,6 +20,11 @@ TensorRef PlanBuilder::AddExternal(const ir::TensorType& type, Shape strides) {
   return AddBuffer(type, std::move(strides), 0);
 }
 
+runtime::Address PlanBuilder::AddOutput(const ir::TensorType& type, bool is_spare) {
+  ++plan_.external_count;
+  return AddBuffer(type, {}, is_spare ? Product(type.shape) * ItemSize(type.dtype) : 0).address;
+}
+
 TensorRef PlanBuilder::AddTemporary(const ir::TensorType& type, const Dims& order) {
   const Size count = Product(type.shape);
   if (count.is_static() && count.value() > std::numeric_limits<int32_t>::max())

@@ -12,6 +12,8 @@ class PlanBuilder {
 
   // All externals must be added before the first temporary.
   runtime::TensorRef AddExternal(const ir::TensorType& type, Shape strides);
+  // `is_spare`: its memory is dense, and holds nothing until the plan writes there.
+  runtime::Address AddOutput(const ir::TensorType& type, bool is_spare);
   runtime::TensorRef AddTemporary(const ir::TensorType& type, const Dims& order);
   Device DeviceOf(const runtime::TensorRef& tensor) const;
   bool IsExternal(const runtime::TensorRef& tensor) const {

@@ -5,6 +5,7 @@
 #include "codegen/plan/generate.h"
 #include "frontend/graph/compile_steps.h"
 #include "ir/dialect/memory_attrs.h"
+#include "passes/memory/budget.h"
 #include "passes/pipeline.h"
 #include "runtime/interrupt.h"
 
@@ -22,6 +23,8 @@ Graph CompileWith(const Trace& trace, bool small_tensors, bool use_libraries) {
       mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
   mlir::func::FuncOp function = Translate(trace, *module);
   if (small_tensors) function->setAttr(ir::kSmallTensorsAttr, mlir::UnitAttr::get(&context));
+  // One op is what eager mode runs, so it takes no more memory than that, whatever the passes do.
+  if (trace.ops.size() == 1) passes::LiftMemoryLimit(function);
   passes::RunPipeline(*module, use_libraries, [&] {
     fork_delay.reset();  // The check needs Python's lock, which a thread that forks holds.
     runtime::CheckInterrupt();

@@ -1,7 +1,9 @@
 // The second half of fusion: roots that iterate over one space and touch the same data share a
 // kernel. A group runs at one point of the program. A root may move up to it if all that the root
 // reads is ready by then, and the group may move down to a root if nothing has read its results
-// yet. So groups form in one sweep, and can never depend on each other in a cycle.
+// yet. So groups form in one sweep, and can never depend on each other in a cycle. Either move
+// keeps tensors alive for longer, which the memory budget has to grant.
+#include "ir/dialect/aliases.h"
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/memory_attrs.h"
 #include "llvm/ADT/SetVector.h"
@@ -104,17 +106,21 @@ bool OrdersChecks(mlir::Operation* op) {
 
 class Grouper {
  public:
-  explicit Grouper(const llvm::DenseSet<mlir::Operation*>& overwriters)
-      : overwriters_(overwriters) {}
+  Grouper(mlir::Block& block, const llvm::DenseSet<mlir::Operation*>& overwriters)
+      : block_(block),
+        overwriters_(overwriters),
+        overwrites_(FindOverwrites(block)),
+        budget_(block) {}
 
-  std::deque<Group> Run(mlir::Block& block) {
-    const llvm::DenseSet<mlir::Operation*> roots = FindRoots(block);
-    ForEachOp(block, [&](mlir::Operation* op) {
-      positions_[op] = ++position_;
+  std::deque<Group> Run() {
+    const llvm::DenseSet<mlir::Operation*> roots = FindRoots(block_, overwrites_, budget_);
+    ForEachOp(block_, [&](mlir::Operation* op) {
+      ++position_;
       if (roots.contains(op)) {
         Place(LoopNest(mlir::cast<ir::ApplyOp>(op), roots));
       } else if (StaysOutside(op)) {
         for (const mlir::Value operand : op->getOperands()) MarkRead(operand);
+        if (op->getNumResults() != 1 || !ir::ViewedValue(op->getResult(0))) last_step_ = position_;
         auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
         if (apply ? apply.getDef().has_effect : OrdersChecks(op)) last_effect_ = position_;
       }
@@ -127,7 +133,8 @@ class Grouper {
     const bool stands_alone = ir::IsUpdate(nest.root) || OrdersRows(nest.root);
     if (!stands_alone) {
       for (Group* group : Candidates(nest)) {
-        if (const std::optional<Dims> axes = AxesIn(*group, nest)) return Join(*group, nest, *axes);
+        const std::optional<Dims> axes = AxesIn(*group, nest);
+        if (axes && TryToMeet(*group, nest)) return Join(*group, nest, *axes);
       }
     }
     Group& group =
@@ -149,8 +156,9 @@ class Grouper {
     int ready = position_ - kFarthestMove;
     for (const Read& read : nest.reads) {
       const Placement* producer = PlacementOf(read.source);
-      ready = std::max(ready, producer != nullptr ? producer->group->position
-                                                  : positions_.lookup(read.source.getDefiningOp()));
+      ready =
+          std::max(ready, producer != nullptr ? producer->group->position
+                                              : budget_.PositionOf(read.source.getDefiningOp()));
     }
     return ready;
   }
@@ -226,13 +234,29 @@ class Grouper {
     return ir::TypeOf(root.getNumResults() == 0 ? root.getOperand(0) : root.getResult(0)).device;
   }
 
+  // Whether the nest may move up to the group, or else the group down to it, as far as memory goes.
+  bool TryToMeet(const Group& group, const LoopNest& nest) {
+    if (group.position >= ReadyAt(nest)) {
+      return group.position == last_step_ ||
+             llvm::all_of(nest.root->getResults(),
+                          [&](auto result) { return budget_.TryHoist(result, group.position); });
+    }
+    const bool would_read_too_late = llvm::any_of(group.inputs, [&](mlir::Value input) {
+      mlir::Operation* writer = overwrites_.lookup(ir::BehindViews(input));
+      const int overwritten = budget_.PositionOf(writer);
+      return overwritten > group.position && overwritten < position_ && !group.ops.contains(writer);
+    });
+    return !would_read_too_late && (group.position == last_step_ ||
+                                    budget_.TryExtend(group.inputs.getArrayRef(), position_));
+  }
+
   static bool MayStop(ir::ApplyOp root) {
     return root.getKind() == ir::OpKind::kCheck && DeviceOf(root).value_or(Device{}).is_cpu();
   }
 
   void Join(Group& group, const LoopNest& nest, const Dims& axes) {
     if (group.roots.empty() || group.position < ReadyAt(nest)) {
-      group.position = position_;
+      group.position = last_step_ = position_;
       group.anchor = nest.root;
     }
     if (group.reduced.empty()) group.reduced = nest.reduced;
@@ -253,11 +277,14 @@ class Grouper {
       placement.axes = nest.reduced.empty() ? axes : group.KeptAxes();
   }
 
+  mlir::Block& block_;
   const llvm::DenseSet<mlir::Operation*>& overwriters_;
+  Overwrites overwrites_;
+  MemoryBudget budget_;
   int position_ = 0;
+  int last_step_ = 0;    // The position of the latest group, or op that is a step of its own.
   int last_effect_ = 0;  // No root moves across an op that has one.
   std::deque<Group> groups_;
-  llvm::DenseMap<mlir::Operation*, int> positions_;
   llvm::DenseMap<mlir::Operation*, Placement> placements_;
   llvm::DenseMap<mlir::Value, Group*> last_reader_;
 };
@@ -308,7 +335,7 @@ void Outline(const Group& group, const llvm::DenseSet<mlir::Value>& stored,
 }
 
 void FuseBlock(mlir::Block& block, const llvm::DenseSet<mlir::Operation*>& overwriters) {
-  const std::deque<Group> groups = Grouper(overwriters).Run(block);
+  const std::deque<Group> groups = Grouper(block, overwriters).Run();
   const llvm::DenseSet<mlir::Value> stored = FindStored(block, groups);
   mlir::IRMapping fused;
   for (const Group& group : groups) Outline(group, stored, fused);

@@ -1,5 +1,6 @@
 #include "passes/fusion/roots.h"
 
+#include "ir/dialect/aliases.h"
 #include "ir/dialect/conversions.h"
 #include "ir/ops/view_map.h"
 #include "llvm/ADT/SetVector.h"
@@ -31,6 +32,14 @@ struct Work {
   int loads = 0;
   int full_loads = 0;  // Those that are not broadcast, and so cost memory bandwidth.
   int depth = 0;       // The longest chain of ops.
+};
+
+// What an inlined value reads.
+struct Sources {
+  llvm::SmallVector<mlir::Value, 4> values;
+  mlir::Operation* writer = nullptr;  // The first op to overwrite one of them.
+  // That op is a `view_update`, and each element comes from the one that it is to replace.
+  bool is_in_step = false;
 };
 
 // How a value is used, looking through views.
@@ -91,11 +100,12 @@ void CollectUses(mlir::Value value, int64_t varying_dims, Uses& uses) {
 
 class RootFinder {
  public:
+  RootFinder(const Overwrites& overwrites, MemoryBudget& budget)
+      : overwrites_(overwrites), budget_(budget) {}
+
   llvm::DenseSet<mlir::Operation*> Find(mlir::Block& block) {
     for (ir::ApplyOp op : block.getOps<ir::ApplyOp>()) {
-      if (op.getKind() == OpKind::kScatter) scattered_.insert(op.getOperand(0));
-    }
-    for (ir::ApplyOp op : block.getOps<ir::ApplyOp>()) {
+      if (ir::IsUpdate(op)) SeparateReadsFrom(op);
       if (IsLoopOp(op) && IsRoot(op)) roots_.insert(op);
     }
     return std::move(roots_);
@@ -104,28 +114,92 @@ class RootFinder {
  private:
   bool IsRoot(ir::ApplyOp op) {
     if (op.getKind() == OpKind::kReduce || op.getKind() == OpKind::kCheck || ir::IsUpdate(op) ||
-        OrdersRows(op) || ReadsWhatIsScattered(op)) {
+        OrdersRows(op)) {
       return true;
     }
     const mlir::Value result = op.getResult(0);
     const Work work = WorkOf(op);
-    if (ir::IsTensor(result.getType()) &&
-        (op.getKind() == OpKind::kView ? IsRootView(op) : IsWorthKeeping(result, work))) {
-      return true;
+    if (ir::IsTensor(result.getType())) {
+      Sources sources = SourcesOf(op);
+      if (op.getKind() == OpKind::kView
+              ? IsRootView(op)
+              : IsWorthKeeping(result, work) || IsUsedAfter(result, sources.writer) ||
+                    !budget_.TryReplace(result, sources.values, budget_.PositionOf(op))) {
+        return true;
+      }
+      sources_[result] = std::move(sources);
     }
     inlined_[result] = work;
     return false;
   }
 
-  // As in `x[rows] += y`. Inlined, the gather would read the table while or after it is written,
-  // and so force the scatter to work on a copy of all of it.
-  bool ReadsWhatIsScattered(ir::ApplyOp op) const {
-    return op.getKind() == OpKind::kGather && scattered_.contains(op.getOperand(0));
+  Sources SourcesOf(mlir::Value value) const {
+    if (const auto inlined = sources_.find(value); inlined != sources_.end())
+      return inlined->second;
+    return {{value}, overwrites_.lookup(ir::BehindViews(value))};
   }
 
-  // A view that is an output, say, is written directly by the kernel that computes its source.
+  Sources SourcesOf(ir::ApplyOp op) const {
+    Sources all;
+    for (const mlir::Value operand : op.getOperands()) {
+      if (!ir::IsTensor(operand.getType())) continue;
+      const Sources part = SourcesOf(operand);
+      for (const mlir::Value value : part.values) {
+        if (!llvm::is_contained(all.values, value)) all.values.push_back(value);
+      }
+      // A read that already comes too late is past saving.
+      if (part.writer == nullptr || budget_.PositionOf(part.writer) <= budget_.PositionOf(op))
+        continue;
+      const bool is_in_step = IsInStep(op, operand, part);
+      if (part.writer == all.writer) {
+        all.is_in_step &= is_in_step;
+      } else if (all.writer == nullptr ||
+                 budget_.PositionOf(part.writer) < budget_.PositionOf(all.writer)) {
+        all.writer = part.writer;
+        all.is_in_step = is_in_step;
+      }
+    }
+    return all;
+  }
+
+  static bool IsInStep(ir::ApplyOp op, mlir::Value operand, const Sources& sources) {
+    if (op.getKind() == OpKind::kElementwise)
+      return sources.is_in_step && ir::TypeOf(operand).shape == ir::TypeOf(op.getResult(0)).shape;
+    auto update = mlir::dyn_cast<ir::ApplyOp>(sources.writer);
+    return op.getKind() == OpKind::kView && update && update.getKind() == OpKind::kViewUpdate &&
+           update.getOperand(0) == operand && update.getSettingsAttr() == op.getSettingsAttr();
+  }
+
+  // Looking through views.
+  bool IsUsedAfter(mlir::Value value, mlir::Operation* op) const {
+    return op != nullptr && llvm::any_of(value.getUsers(), [&](mlir::Operation* user) {
+             if (user->getNumResults() == 1 && IsView(user->getResult(0)))
+               return IsUsedAfter(user->getResult(0), op);
+             return budget_.PositionOf(user) > budget_.PositionOf(op);
+           });
+  }
+
+  // As in `x[i] = f(x[i - 1])` or `x[rows] += y`. Inlined, the value would read the tensor while it
+  // is being written.
+  void SeparateReadsFrom(ir::ApplyOp update) {
+    for (const mlir::Value operand : update.getOperands().drop_front()) {
+      const auto sources = sources_.find(operand);
+      if (sources == sources_.end() || sources->second.writer != update ||
+          sources->second.is_in_step) {
+        continue;
+      }
+      roots_.insert(operand.getDefiningOp());
+      sources_.erase(sources);
+      inlined_.erase(operand);
+    }
+  }
+
+  // A view that is an output, say, is written directly by the kernel that computes its source. But
+  // an update writes only a part, so its result is rearranged where it lies.
   static bool IsRootView(ir::ApplyOp view) {
     mlir::Operation* source = view.getOperand(0).getDefiningOp();
+    if (ir::IsUpdate(ir::BehindRearrangements(view.getResult(0)).getDefiningOp<ir::ApplyOp>()))
+      return false;
     return source != nullptr && IsLoopOp(source) &&
            llvm::any_of(view.getResult(0).getUses(), [](mlir::OpOperand& use) {
              return ReadsFromMemory(use) && !TakesStrides(use.getOwner());
@@ -182,8 +256,10 @@ class RootFinder {
     return entry->second;
   }
 
+  const Overwrites& overwrites_;
+  MemoryBudget& budget_;
   llvm::DenseSet<mlir::Operation*> roots_;
-  llvm::DenseSet<mlir::Value> scattered_;
+  llvm::DenseMap<mlir::Value, Sources> sources_;  // Of the tensors that are inlined.
   llvm::DenseMap<mlir::Value, Work> inlined_;
   llvm::DenseMap<std::pair<const ir::OpDef*, mlir::Type>, int> formula_costs_;
 };
@@ -211,6 +287,9 @@ bool OrdersRows(ir::ApplyOp op) {
   return op.getKind() == OpKind::kScan || op.getKind() == OpKind::kSort;
 }
 
-llvm::DenseSet<mlir::Operation*> FindRoots(mlir::Block& block) { return RootFinder().Find(block); }
+llvm::DenseSet<mlir::Operation*> FindRoots(mlir::Block& block, const Overwrites& overwrites,
+                                           MemoryBudget& budget) {
+  return RootFinder(overwrites, budget).Find(block);
+}
 
 }  // namespace lamina::passes

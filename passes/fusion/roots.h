@@ -2,7 +2,8 @@
 // each op that reads them.
 #pragma once
 
-#include "ir/dialect/dialect.h"
+#include "passes/memory/budget.h"
+#include "passes/memory/overwrites.h"
 
 namespace lamina::passes {
 
@@ -15,6 +16,10 @@ bool OrdersRows(ir::ApplyOp op);
 // The *roots*: the loop ops that a kernel computes as a whole, at one point of the program. Every
 // other loop op is inlined into the roots that use it. A root is stored only if another kernel
 // reads it.
-llvm::DenseSet<mlir::Operation*> FindRoots(mlir::Block& block);
+//
+// Inlining puts off the reads of a value's operands. So a value is also a root if there is no
+// memory to keep those, or if one of them is overwritten in the meantime.
+llvm::DenseSet<mlir::Operation*> FindRoots(mlir::Block& block, const Overwrites& overwrites,
+                                           MemoryBudget& budget);
 
 }  // namespace lamina::passes

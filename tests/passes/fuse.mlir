@@ -136,8 +136,33 @@ func.func @the_base_of_an_update_is_never_inlined(%x: !x, %index: tensor<32xi64>
 // CHECK:         lamina.fusion
 // CHECK:           scatter(
 func.func @a_gather_is_done_before_its_table_is_scattered_to(%u: tensor<32xf32>,
-    %index: tensor<32xi64>) -> !u {
+    %index: tensor<32xi64>) -> (!u {lamina.overwrites = [0], lamina.in_place_of = 0}) {
   %0 = lamina.apply gather(%u, %index) {axes = [-1], shape = [32]} : (tensor<32xf32>, tensor<32xi64>) -> !u
   %1 = lamina.apply scatter(%u, %0, %index) {axes = [-1], accumulate = 0} : (tensor<32xf32>, !u, tensor<32xi64>) -> !u
   return %1 : !u
+}
+
+// CHECK-LABEL: func @another_row_is_read_before_its_matrix_is_written
+// CHECK:         lamina.fusion
+// CHECK:           neg(
+// CHECK:         lamina.fusion
+// CHECK:           view_update(
+func.func @another_row_is_read_before_its_matrix_is_written(%x: !x)
+    -> (!u {lamina.overwrites = [0], lamina.in_place_of = 0}) {
+  %0 = lamina.apply view(%x) {sizes = [32], axes = [1], steps = [1], offsets = [2, 0]} : (!x) -> !u
+  %1 = lamina.apply neg(%0) : (!u) -> !u
+  %2 = lamina.apply view_update(%x, %1) {sizes = [32], axes = [1], steps = [1], offsets = [3, 0]} : (!x, !u) -> !u
+  return %2 : !u
+}
+
+// CHECK-LABEL: func @the_same_row_is_read_as_it_is_written
+// CHECK:         lamina.fusion
+// CHECK:           neg(
+// CHECK-NEXT:      view_update(
+func.func @the_same_row_is_read_as_it_is_written(%x: !x)
+    -> (!u {lamina.overwrites = [0], lamina.in_place_of = 0}) {
+  %0 = lamina.apply view(%x) {sizes = [32], axes = [1], steps = [1], offsets = [3, 0]} : (!x) -> !u
+  %1 = lamina.apply neg(%0) : (!u) -> !u
+  %2 = lamina.apply view_update(%x, %1) {sizes = [32], axes = [1], steps = [1], offsets = [3, 0]} : (!x, !u) -> !u
+  return %2 : !u
 }

@@ -7,7 +7,7 @@
 // CHECK-LABEL: func @thin_products_become_one
 // CHECK-NOT:     gemm
 // CHECK:         %[[ALL:.*]] = lamina.apply gemm({{.*}} : (tensor<8x6xf32>, tensor<6x8xf32>)
-// CHECK-NEXT:    %[[SUM:.*]] = lamina.apply add(%[[ALL]], %arg4)
+// CHECK-NEXT:    %[[SUM:.*]] = lamina.apply add(%arg4, %[[ALL]])
 // CHECK-NEXT:    return %[[SUM]]
 func.func @thin_products_become_one(%a: !left, %b: !right, %c: !left, %d: !right, %rest: !square) -> !square {
   %0 = lamina.apply gemm(%a, %b) : (!left, !right) -> !square

@@ -159,3 +159,14 @@ func.func @static_size_is_a_constant() -> !u {
   %0 = lamina.apply size() {value = [5]} : () -> !u
   return %0 : !u
 }
+
+// CHECK-LABEL: func @a_scatter_into_a_view_writes_to_the_whole
+// CHECK-NEXT:    lamina.apply view_scatter(%arg0, %arg1, %arg2)
+// CHECK-NEXT:    return
+func.func @a_scatter_into_a_view_writes_to_the_whole(%x: tensor<4x8xf32>, %new: tensor<2xf32>,
+    %at: tensor<2xi64>) -> tensor<4x8xf32> {
+  %0 = lamina.apply view(%x) {sizes = [8], axes = [1], steps = [1], offsets = [3, 0]} : (tensor<4x8xf32>) -> tensor<8xf32>
+  %1 = lamina.apply scatter(%0, %new, %at) {axes = [-1], accumulate = 0} : (tensor<8xf32>, tensor<2xf32>, tensor<2xi64>) -> tensor<8xf32>
+  %2 = lamina.apply view_update(%x, %1) {sizes = [8], axes = [1], steps = [1], offsets = [3, 0]} : (tensor<4x8xf32>, tensor<8xf32>) -> tensor<4x8xf32>
+  return %2 : tensor<4x8xf32>
+}

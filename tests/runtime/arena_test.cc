@@ -35,10 +35,51 @@ int64_t PeakLiveBytes(const std::vector<LiveRange>& ranges) {
   return peak;
 }
 
+TEST(Arena, ClosesTheHolesThatAHeapWouldLeave) {
+  // A heap puts each small range, which lasts, above a large one, whose hole the next cannot use.
+  std::vector<LiveRange> ranges;
+  for (int i = 0; i < 20; ++i) {
+    ranges.push_back({(100 + i) * kArenaAlignment, 3 * i, (3 * i) + 1});
+    ranges.push_back({60 * kArenaAlignment, (3 * i) + 1, (3 * i) + 7});
+  }
+  EXPECT_LE(LayOutArena(ranges).bytes, PeakLiveBytes(ranges) * 11 / 10);
+}
+
+TEST(Arena, BorrowsWhatIsNotNeededYet) {
+  constexpr int64_t kBytes = 1 << 20;
+  const std::vector<LiveRange> ranges = {
+      {kBytes, 0, 3, true}, {kBytes, 1, 2, true}, {kBytes, 1, 5, true}, {kBytes, 3, 3, false}};
+  const ArenaLayout layout = LayOutArena(ranges, std::vector<Lender>{{kBytes, 3}, {kBytes, 5}});
+  EXPECT_THAT(layout.lenders,
+              testing::ElementsAre(1, 0, ArenaLayout::kNoLender, ArenaLayout::kNoLender));
+  EXPECT_EQ(layout.bytes, 2 * kBytes);
+}
+
+TEST(Arena, LoansNeverOverlapOrOutlastTheirLender) {
+  std::vector<Lender> lenders;
+  for (int i = 0; i < 20; ++i) lenders.push_back({(i + 1) * 20'000, 10 * i});
+  for (int seed = 0; seed < 20; ++seed) {
+    std::vector<LiveRange> ranges = RandomRanges(seed, 200);
+    for (LiveRange& range : ranges) range.may_borrow = true;
+    const auto [offsets, sources, bytes] = LayOutArena(ranges, lenders);
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (sources[i] == ArenaLayout::kNoLender) continue;
+      ASSERT_LT(ranges[i].last, lenders[sources[i]].until);
+      ASSERT_LE(offsets[i] + ranges[i].bytes, lenders[sources[i]].bytes);
+      for (size_t j = 0; j < i; ++j) {
+        ASSERT_TRUE(sources[i] != sources[j] || ranges[i].first > ranges[j].last ||
+                    ranges[j].first > ranges[i].last ||
+                    offsets[i] >= offsets[j] + ranges[j].bytes ||
+                    offsets[j] >= offsets[i] + ranges[i].bytes);
+      }
+    }
+  }
+}
+
 TEST(Arena, LiveRangesNeverOverlap) {
   for (int seed = 0; seed < 50; ++seed) {
     const std::vector<LiveRange> ranges = RandomRanges(seed, 5 + (seed * 4));
-    const auto [offsets, bytes] = LayOutArena(ranges);
+    const auto [offsets, lenders, bytes] = LayOutArena(ranges);
     for (size_t i = 0; i < ranges.size(); ++i) {
       ASSERT_EQ(offsets[i] % kArenaAlignment, 0);
       ASSERT_LE(offsets[i] + ranges[i].bytes, bytes);

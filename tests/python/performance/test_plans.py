@@ -17,24 +17,24 @@ from tests.python.performance import plans
 
 ON_THE_CPU = """\
 cpu              kernels  library  other  arena KiB
-hrnet_train          867      215    155      35784
-resnet18_train       173       62     59      29530
-resnet18_infer        38       21      0       6272
-gpt_train            195       75     13      92240
-mlp_train             10        8      6         40
-lstm_loop           1025      193      0       6944
+hrnet_train          867      215    155      32879
+resnet18_train       173       62     59      22074
+resnet18_infer        38       21      0       3920
+gpt_train            196       75     11      73816
+mlp_train             10        8      6         33
+lstm_loop           1025      193      0       6656
 gelu_layernorm         1        0      0       1536
 box_iou                3        0      0         79
 """
 
 ON_CUDA = """\
 cuda:0           kernels  library  other  arena KiB
-hrnet_train          867      215    155      35880
-resnet18_train       173       62     59      29594
-resnet18_infer        38       21      0       6272
-gpt_train            210       75     13      92297
-mlp_train             10        8      6         40
-lstm_loop           1024      193      0       6688
+hrnet_train          867      215    155      32975
+resnet18_train       173       62     59      22130
+resnet18_infer        38       21      0       3920
+gpt_train            211       75     11      73873
+mlp_train             10        8      6         33
+lstm_loop           1024      193      0       6656
 gelu_layernorm         3        0      0      16928
 box_iou                3        0      0         79
 """
