@@ -175,7 +175,8 @@ void Repack(std::span<const LiveRange> ranges, ArenaLayout& layout) {
     if (ranges[i].bytes == 0 || layout.lenders[i] != ArenaLayout::kNoLender) continue;
     members.push_back(i);
     packed.push_back({Aligned(ranges[i].bytes), ranges[i].first, ranges[i].last});
-    if ((total += packed.back().bytes) > kMaxArenaBytes) return;
+    total += packed.back().bytes;
+    if (total > kMaxArenaBytes) return;  // A skyline's heights might overflow.
   }
   const std::vector<int64_t> offsets = PackBySkyline(packed);
   int64_t bytes = 0;

@@ -56,8 +56,8 @@ TEST(Arena, BorrowsWhatIsNotNeededYet) {
 }
 
 TEST(Arena, LoansNeverOverlapOrOutlastTheirLender) {
-  std::vector<Lender> lenders;
-  for (int i = 0; i < 20; ++i) lenders.push_back({(i + 1) * 20'000, 10 * i});
+  std::vector<Lender> lenders(20);
+  for (int i = 0; i < 20; ++i) lenders[i] = {int64_t{20'000} * (i + 1), 10 * i};
   for (int seed = 0; seed < 20; ++seed) {
     std::vector<LiveRange> ranges = RandomRanges(seed, 200);
     for (LiveRange& range : ranges) range.may_borrow = true;
