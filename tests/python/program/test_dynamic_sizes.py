@@ -205,6 +205,13 @@ def test_layers_whose_arguments_follow_from_the_size_need_one_variant(name):
     assert repr(program).endswith("for H from 32 to 256, W from 32 to 256>")
 
 
+def test_nearest_pixels_are_the_same_whether_or_not_the_factor_is_whole():
+    def function(x):
+        return F.interpolate(x[None, None, :3], size=len(x))
+
+    check(function, "f32[N]", range(3, 600, 3))
+
+
 def test_whether_a_reshape_copies_is_a_condition():
     def function(x):
         x = x * 1

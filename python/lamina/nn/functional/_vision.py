@@ -69,6 +69,18 @@ def _is_multiple(new: int, old: int, ratios: tuple[int, ...], scale: float) -> b
     return any(ratio <= scale and new == old * ratio for ratio in ratios)
 
 
+def _only_repeats(old: int, new: int, scale: float | None) -> bool:
+    """Whether nearest-neighbour resizing takes each pixel a constant number of times."""
+    factor = new // old
+    if is_symbolic(factor) or new != factor * old or scale not in (None, factor):
+        return False
+    # Positions are multiples of 1 / factor in float32, as in PyTorch. Where that is rounded down
+    # too far, as for 41, a pixel's first copy is its neighbour's.
+    one = 1 << (23 + (factor - 1).bit_length())
+    step = (2 * one + factor) // (2 * factor)
+    return (one - step * factor) << 25 < one
+
+
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -107,10 +119,7 @@ def interpolate(
         (old, new, None if scale and _is_multiple(new, old, ratios, scale) else scale)
         for old, new, scale in zip(olds, news, scales, strict=True)
     ]
-    if mode not in _FILTERS and all(
-        not is_symbolic(factor := new // old) and new == factor * old and scale in (None, factor)
-        for old, new, scale in axes
-    ):
+    if mode not in _FILTERS and all(_only_repeats(*axis) for axis in axes):
         return ops.repeat_pixels(input, [new // old for old, new, _ in axes])
     steps = [_step(*axis, align_corners) for axis in axes]
     kind = _FILTERS[mode][0] if mode in _FILTERS else mode
