@@ -5,11 +5,13 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <string>
 
 namespace lamina::frontend {
 
+class Tape;
 struct TensorImpl;
 
 // Interned: never freed, and equal lines have one address.
@@ -35,6 +37,25 @@ class Host {
   virtual std::string NameOf(const std::shared_ptr<TensorImpl>& /*tensor*/) { return ""; }
   // Whether the exception means that the user wants the program stopped.
   virtual bool IsInterrupt(const std::exception_ptr& /*thrown*/) { return false; }
+  // Gives a function that throws the exception, any number of times.
+  virtual std::function<void()> Keep(const std::exception_ptr& thrown) {
+    return [thrown] { std::rethrow_exception(thrown); };
+  }
+
+  // Surrounds the life of a tape in its thread.
+  virtual void RunCall(Tape& /*tape*/, const std::function<void()>& call) { call(); }
+  // From now until the flush, logs or refuses each effect of the call. False if it cannot.
+  virtual bool Watch() { return true; }
+  virtual void BeforeFlush() {}
+  // Whether the call has a handler, or cleanup code, that an exception raised now would run.
+  virtual bool MayCatch() { return false; }
+  // Whether the running code is a finalizer, and so no part of the call that it has interrupted.
+  virtual bool IsFinalizing() { return false; }
+
+  // Signals wait while a tape is held. These let them through, and the second may throw.
+  virtual bool HasSignals() { return false; }
+  virtual void HandleSignals() {}
+
   virtual void* Unlock() { return nullptr; }
   virtual void Relock(void* /*state*/) {}
 };

@@ -45,6 +45,12 @@ void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   tensor->history = {node, static_cast<int>(node->outputs().size() - 1)};
 }
 
+void BeforeAddingHook(const Tensor& tensor) {
+  Tape* tape = CurrentModes().tape;
+  if (tape != nullptr && tape->IsBeforeRisk(*tensor->storage) && !tape->IsTrying())
+    tape->BeforeIrreversible("adds a hook to a tensor");
+}
+
 std::function<void()> Register(std::shared_ptr<GradientHooks>& hooks,
                                GradientHooks::mapped_type hook) {
   if (!hooks) hooks = std::make_shared<GradientHooks>();
@@ -133,6 +139,8 @@ std::vector<Edge> GradientEdges(std::span<const Tensor> tensors) {
 
 void SetHistory(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   Tape* tape = CurrentModes().tape;
+  if (tape != nullptr) tape->NoteChange(tensor);
+  if (tape != nullptr && FollowsBase(*tensor)) tape->NoteChange(tensor->base);
   if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(*tensor->storage))
     return ReplaceHistoryIfTaken(*tape, tensor, node);
   ReplaceHistory(tensor, node);
@@ -172,11 +180,11 @@ void RequireWritable(const Tensor& tensor) {
 
 void SetGrad(const Tensor& tensor, Tensor grad) {
   Tape* tape = CurrentModes().tape;
-  // Any graph can be interrupted or run out of memory, and a first gradient costs nothing to undo.
+  // A graph may fail to compile, and a first gradient costs nothing to undo.
   if (tape != nullptr && (tape->MayRollBack() || !tensor->grad)) {
-    tape->OnRollback([weak = std::weak_ptr(tensor), before = tensor->grad] {
-      if (const Tensor owner = weak.lock()) owner->grad = before;
-    });
+    tape->OnRollback({[weak = std::weak_ptr(tensor), other = tensor->grad]() mutable {
+      if (const Tensor owner = weak.lock()) std::swap(owner->grad, other);
+    }});
   }
   tensor->grad = std::move(grad);
 }
@@ -184,6 +192,7 @@ void SetGrad(const Tensor& tensor, Tensor grad) {
 void RetainGrad(const Tensor& tensor) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "can't retain_grad on a tensor that has requires_grad=False");
+  BeforeAddingHook(tensor);
   const Edge& history = tensor->history;
   tensor->retains_grad = history.node != nullptr;
   if (history.node) history.node->outputs()[history.output].retained_by = tensor;
@@ -192,6 +201,7 @@ void RetainGrad(const Tensor& tensor) {
 std::function<void()> AddHook(const Tensor& tensor, GradientHooks::mapped_type hook) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "cannot register a hook on a tensor that doesn't require gradient");
+  BeforeAddingHook(tensor);
   const Edge& history = tensor->history;
   return Register(history.node ? history.node->outputs()[history.output].hooks : tensor->leaf_hooks,
                   std::move(hook));
@@ -200,6 +210,7 @@ std::function<void()> AddHook(const Tensor& tensor, GradientHooks::mapped_type h
 std::function<void()> AddAccumulationHook(const Tensor& leaf, GradientHooks::mapped_type hook) {
   Require(HistoryOf(leaf).node == nullptr, ErrorKind::kRuntime,
           "post accumulate grad hooks cannot be registered on non-leaf tensors");
+  BeforeAddingHook(leaf);
   return Register(leaf->accumulation_hooks, std::move(hook));
 }
 

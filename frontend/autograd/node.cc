@@ -41,7 +41,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Layout layout) {
   Storage& storage = *tensor->storage;
   version_ = storage.version;
   ++storage.saved_count;
-  // The copy is as good for a gradient, and its version is the one that was just noted.
+  // A choice's copy is as good for a gradient, so the alias does not move to the chosen memory.
   if (storage.users) storage.users->tensors.pop_back();
   if (layout == Layout::kAsGiven || storage.pending.tape == nullptr) return;
   if (!storage.saves) storage.saves = std::make_unique<Storage::Saves>(0, tensor->geometry);
@@ -73,12 +73,15 @@ Tensor SavedTensor::Unpack(const Node& owner, const Edge& history) const {
 
 Tensor SavedTensor::UnpackAlias(const Node& owner) const {
   const Storage& storage = *alias_->storage;
-  if (storage.version != version_) {
+  const auto original = storage.original ? storage.original->storage.lock() : nullptr;
+  const int64_t version =
+      storage.version + (original ? original->version - storage.original->version : 0);
+  if (version != version_) {
     Fail(ErrorKind::kRuntime,
          "one of the variables needed for gradient computation has been modified by an inplace "
          "operation: ",
-         alias_->type(), ", saved by ", owner.name(), At(owner.line()), ", is at version ",
-         storage.version, "; expected version ", version_);
+         alias_->type(), ", saved by ", owner.name(), At(owner.line()), ", is at version ", version,
+         "; expected version ", version_);
   }
   Tensor tensor = Detach(alias_);
   if (is_counted_ && storage.saves->actual_strides) {

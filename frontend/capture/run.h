@@ -35,12 +35,6 @@ using Pause = std::function<void(size_t op)>;
                                                   const Pause& pause,
                                                   std::optional<int64_t> part = std::nullopt);
 
-// Ops that may raise, as one: a single op, or a loop with all that it holds.
-struct Suspect {
-  size_t first = 0;
-  size_t last = 0;
-};
-
 // The position of the first op that has an effect.
 std::optional<size_t> FirstEffect(const Trace& trace);
 

@@ -1,26 +1,32 @@
 #include "frontend/capture/tape.h"
 
-#include <ranges>
+#include <chrono>
+#include <tuple>
 
 #include "frontend/capture/early_check.h"
 #include "frontend/capture/host_reads.h"
+#include "frontend/capture/open_tapes.h"
 #include "frontend/capture/range_proof.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/profiling.h"
 #include "frontend/replay/recorder.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
-#include "runtime/interrupt.h"
 
 namespace lamina::frontend {
-namespace {
 
-std::function<void()>& RiskListener() {
-  static auto& listener = *new std::function<void()>;
-  return listener;
+Tape::Hold::Hold(Tape& tape) : tape_(tape) {
+  tape.AwaitOutsiders();
+  tape.holder_ = std::this_thread::get_id();
+  ++tape.holds_;
 }
 
-}  // namespace
+void Tape::SleepWhileHeld() const {
+  while (IsHeld()) {
+    const Unlocked unlocked;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
 
 void Tape::Run(const std::shared_ptr<Capture>& capture, bool fullgraph,
                const std::function<void()>& body, bool is_backward) {
@@ -29,46 +35,62 @@ void Tape::Run(const std::shared_ptr<Capture>& capture, bool fullgraph,
     return body();
   }
   const runtime::Profiled profiled = ProfileStage("[trace]");
-  Tape tape(capture);
-  tape.fullgraph_ = fullgraph;
-  tape.is_backward_ = is_backward;
-  try {
-    const Override active(CurrentModes().tape, &tape);
-    body();
-  } catch (...) {
-    // What came before the exception still happens. If that raises, its error was the first.
-    GetHost().IsInterrupt(std::current_exception()) ? tape.Discard() : tape.Flush();
-    throw;
-  }
-  tape.Flush();
+  const auto tape = std::make_shared<Tape>(capture);
+  tape->fullgraph_ = fullgraph;
+  tape->is_backward_ = is_backward;
+  GetHost().RunCall(*tape, [&] {
+    OpenTapes::Add(tape);
+    try {
+      const Override active(CurrentModes().tape, tape.get());
+      body();
+    } catch (...) {
+      // What came before the exception still happens. If that raises, its error was the first.
+      GetHost().IsInterrupt(std::current_exception()) ? tape->Park() : tape->Finish();
+      throw;
+    }
+    tape->Finish();
+  });
 }
 
 Recording Tape::RecordOnly(const std::function<void(Recording&)>& body) {
   Require(CurrentModes().tape == nullptr, ErrorKind::kRuntime,
           "a program cannot be made inside a compiled call");
-  Tape tape(std::make_shared<Capture>());
-  tape.fullgraph_ = tape.only_records_ = true;
-  try {
-    const Override active(CurrentModes().tape, &tape);
-    body(tape.recording_);
-  } catch (...) {
-    tape.recording_.Disown();
-    throw;
-  }
-  tape.recording_.Disown();
-  return std::move(tape.recording_);
+  const auto tape = std::make_shared<Tape>(std::make_shared<Capture>());
+  tape->fullgraph_ = tape->only_records_ = true;
+  const auto close = [&] {
+    OpenTapes::Remove(*tape);
+    tape->recording_.Disown();
+  };
+  GetHost().RunCall(*tape, [&] {
+    OpenTapes::Add(tape);
+    try {
+      const Override active(CurrentModes().tape, tape.get());
+      body(tape->recording_);
+    } catch (...) {
+      close();
+      throw;
+    }
+    close();
+  });
+  return std::move(tape->recording_);
 }
 
 Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
+  AwaitOutsiders();
   auto storage = std::make_shared<Storage>(dtype, geometry.span(), device);
   recording_.Adopt(storage);
+  if (!only_records_) demand_.Add(*storage);
   return MakeTensor(std::move(storage), std::move(geometry));
 }
 
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
                   const ir::Types& result_types, std::span<const Tensor> results,
-                  const std::optional<ir::Risk>& risk) {
+                  const std::optional<ir::Risk>& risk, int64_t temporary_bytes) {
+  const Hold hold(*this);
+  RequireNotEnded();
   const SourceLine* line = CurrentLineInLayer();
+  const int64_t earlier_risk = risks_.latest;
+  const size_t first_op = recording_.trace().ops.size();
   if (is_trying_ && op.has_effect) Break(Str("`", op.name, "` must run on every rank or on none"));
   for (const Tensor& result : results) {
     if (is_trying_) RequireMayWrite(*result->storage);
@@ -87,7 +109,8 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
                (!only_records_ && RangesProveChecks(recording_, recorded, *risk)));
   const bool can_fail = risk && !recorded.checks_hold;
   recorded.can_fail = can_fail;
-  if (can_fail) NoteRisk(operands);
+  NoteMemory(results, temporary_bytes, first_op);
+  if (can_fail) NoteCheck(operands);
 
   const ValueIds values = recording_.trace().AddOp(std::move(recorded), result_types);
   for (size_t i = 0; i < results.size(); ++i) {
@@ -99,21 +122,22 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
         is_kept ? recording_.IfGuarded(guard, values[i], *results[i], line) : values[i], line);
   }
   guarded.reset();
+  for (const Tensor& result : results) {
+    if (!MayRollBack() || result->storage->saved_count == 0) continue;
+    OnRollback(
+        {[weak = std::weak_ptr(result->storage), other = result->storage->version]() mutable {
+          if (const auto storage = weak.lock()) std::swap(storage->version, other);
+        }});
+  }
   if (std::ranges::any_of(results,
                           [](const Tensor& result) { return result->storage->IsShared(); })) {
-    Break(
+    BreakAt(
         "it writes to memory that is shared with NumPy or another library, which may read it at "
-        "any time; lamina.tensor(array) makes a copy");
+        "any time; lamina.tensor(array) makes a copy",
+        /*is_refused_by_fullgraph=*/true, first_op);
   }
-  if (can_fail && catchers_ > 0 && risk_ != 0) {
-    Break(
-        "an op that can raise is inside a `try` or `with`, which must see the error; "
-        "move the op out of it");
-  }
-  if (can_fail && risk_ != 0 && !only_records_ && RiskListener()) RiskListener()();
+  if (risks_.latest != 0 && risks_.latest != earlier_risk) WatchRisksFrom(first_op);
 }
-
-void Tape::SetRiskListener(std::function<void()> listener) { RiskListener() = std::move(listener); }
 
 void Tape::RequireMayWrite(const Storage& storage) {
   // Its version would change whether or not the write happens.
@@ -121,58 +145,123 @@ void Tape::RequireMayWrite(const Storage& storage) {
     Break("it overwrites a tensor that a gradient needs; assign a new tensor instead");
 }
 
-void Tape::NoteRisk(std::span<const Tensor> operands) {
-  static constinit int64_t risk_count = 0;
-  const size_t position = recording_.trace().ops.size();
-  suspects_.push_back({position, position});
+void Tape::NoteCheck(std::span<const Tensor> operands) {
+  const size_t op = recording_.trace().ops.size();
+  risks_.first_later_storage = Storage::NextSerial();
   const auto is_on_gpu = [](const Tensor& each) {
     return !each->is_number() && each->device().is_cuda();
   };
-  if (std::ranges::none_of(operands, is_on_gpu)) risk_ = ++risk_count;
+  if (std::ranges::any_of(operands, is_on_gpu)) return;
+  NoteRisk(op);
+  risks_.has_check = true;
+}
+
+void Tape::NoteMemory(std::span<const Tensor> results, int64_t temporary_bytes, size_t op) {
+  using enum MemoryDemand::Outlook;
+  if (results.empty() || only_records_ || choices_.IsRepeatingWrite()) return;
+  const MemoryDemand::Outlook outlook = demand_.Check(results.front()->device(), temporary_bytes);
+  if (outlook == kAmple || risks_.short_op || (outlook == kTight && risks_.tight_op)) return;
+  // A graph takes the memory for an arm whether or not that runs.
+  if (is_trying_ && outlook == kShort) Break("it needs more memory than there is");
+  if (is_trying_) return;
+  (outlook == kShort ? risks_.short_op : risks_.tight_op) = op;
+  NoteRisk(op);
+}
+
+void Tape::NoteRisk(size_t op) {
+  static constinit int64_t risk_count = 0;
+  risks_.first_op = risks_.latest == 0 ? op : std::min(risks_.first_op, op);
+  risks_.latest = ++risk_count;
+  risks_.first_later_storage = Storage::NextSerial();
+}
+
+// The host may run on only if nothing can catch their errors, and if it can log what it does.
+void Tape::WatchRisksFrom(size_t op) {
+  if (only_records_) return;
+  if (GetHost().MayCatch()) {
+    BreakAt(
+        "an op that can raise is inside a `try` or `with`, which must see the error; "
+        "move the op out of it",
+        risks_.has_check, op);
+  } else if (!GetHost().Watch()) {
+    BreakAt("an op can raise, and what Python does after it cannot be watched", risks_.has_check,
+            op);
+  }
 }
 
 bool Tape::AreSame(const TensorImpl& a, const TensorImpl& b) {
+  const Hold hold(*this);
   constexpr int kDepth = 8;
   const ValueId first = recording_.Read(a, nullptr);
   return recording_.AreSame(first, recording_.Read(b, nullptr), kDepth);
 }
 
 void Tape::Break(std::string_view reason) {
+  BreakAt(reason, /*is_refused_by_fullgraph=*/true, SIZE_MAX);
+}
+
+void Tape::BreakAt(std::string_view reason, bool is_refused_by_fullgraph, size_t catchable_from) {
   const SourceLine* line = CurrentLine();
-  if (is_trying_) {
+  if (is_trying_ && !abandoned_) {
     // The advice stays last.
     const size_t end = std::min(reason.find(';'), reason.size());
-    if (!abandoned_) abandoned_ = {Str(reason.substr(0, end), At(line), reason.substr(end))};
-    RequireNotAbandoned();
+    abandoned_ = {Str(reason.substr(0, end), At(line), reason.substr(end))};
   }
-  Require(!fullgraph_, ErrorKind::kGraphBreak,
+  RequireNotEnded();
+  if (!only_records_ && GetHost().IsFinalizing()) return FlushFromOutside();
+  Require(!fullgraph_ || !is_refused_by_fullgraph, ErrorKind::kGraphBreak,
           "with fullgraph=True a call must be one graph, but it breaks", At(line), " because ",
           reason);
   capture_->NoteBreak(line, reason);
   DeclineReplay("the graph breaks");
-  Flush();
+  Flush(catchable_from);
 }
 
 void Tape::SettleEffects(std::string_view reason) {
   if (!fullgraph_ && FirstEffect(recording_.trace())) Break(reason);
 }
 
-void Tape::OnRollback(std::function<void()> undo) {
-  undo_log_.push_back({recording_.trace().ops.size(), std::move(undo)});
+void Tape::BeforeIrreversible(std::string_view action) {
+  if (is_trying_) Break(Str("it ", action, ", and that cannot be undone"));
+  if (!IsSpeculating()) return;
+  // Whether memory is short or a signal comes is no property of the program, so neither is refused.
+  const std::string_view risk = risks_.has_check
+                                    ? "an earlier op that can raise"
+                                    : "an earlier loop, or an op that may run out of memory";
+  BreakAt(Str("it ", action, ", and that must wait for ", risk,
+              "; do that before the op, or after the call"),
+          risks_.has_check, SIZE_MAX);
 }
 
-int64_t Tape::BeginCatching() {
-  if (risk_ != 0 && !only_records_) {
-    Break(
-        "a `try` or `with` follows an op that can raise, and must not see its error; "
-        "move the op after it");
-  }
-  catchers_ += only_records_ ? 0 : 1;
-  return first_storage_;
+void Tape::OnRollback(UndoLog::Change change) {
+  AwaitOutsiders();
+  undo_log_.Add(recording_.trace().ops.size(), std::move(change));
 }
 
-void Tape::EndCatching(int64_t token) {
-  if (token == first_storage_ && catchers_ > 0) --catchers_;
+void Tape::NoteChange(const Tensor& tensor) {
+  if (!IsBeforeRisk(*tensor->storage)) return;
+  const auto state_of = [](TensorImpl& t) {
+    return std::tie(t.storage, t.geometry, t.wants_grad, t.history, t.base, t.epoch);
+  };
+  const auto saved = std::apply(
+      [](auto&... parts) { return std::make_shared<decltype(std::tuple(parts...))>(parts...); },
+      state_of(*tensor));
+  const std::weak_ptr weak(tensor);
+  const auto swap = [=] {
+    const Tensor owner = weak.lock();
+    if (!owner) return;
+    auto present =
+        std::apply([](auto&... parts) { return std::tuple(parts...); }, state_of(*owner));
+    state_of(*owner) = std::exchange(*saved, std::move(present));
+  };
+  OnRollback({swap, [=] {
+                if (weak.expired()) *saved = {};
+              }});
+}
+
+void Tape::RequireNotEnded() const {
+  if (abandoned_) throw Abandoned(*abandoned_);  // NOLINT(hicpp-exception-baseclass)
+  if (failure_ && !GetHost().IsFinalizing()) failure_();
 }
 
 void Tape::RaiseLater(std::string_view summary, std::function<void()> raise) {
@@ -187,89 +276,42 @@ void Tape::RaiseLater(std::string_view summary, std::function<void()> raise) {
 }
 
 void Tape::Try(const std::function<void()>& body) {
+  AwaitOutsiders();
+  holder_ = std::this_thread::get_id();
+  RequireNotEnded();
   const Mark start = Now();
-  const Override trying(is_trying_, true);
-  const Override fresh(abandoned_, std::nullopt);
   try {
+    const Override trying(is_trying_, true);
+    const Override fresh(abandoned_, std::nullopt);
     body();
-    RequireNotAbandoned();
+    RequireNotEnded();
   } catch (...) {
     Rewind(start);
     throw;
   }
   rewinds_.clear();
-}
-
-void Tape::RequireNotAbandoned() const {
-  if (abandoned_) throw Abandoned(*abandoned_);  // NOLINT(hicpp-exception-baseclass)
+  if (risks_.latest != start.risks.latest) WatchRisksFrom(start.recording.ops);
 }
 
 Tape::Mark Tape::Now() const {
-  return {recording_.Now(),     suspects_.size(), raises_.size(), rewinds_.size(), risk_,
-          Storage::NextSerial()};
+  return {recording_.Now(), raises_.size(), rewinds_.size(),
+          undo_log_.size(), risks_,         Storage::NextSerial()};
 }
 
 void Tape::Rewind(const Mark& mark) {
   recording_.Rewind(mark.recording);
-  suspects_.resize(mark.suspects);
   raises_.resize(mark.raises);
-  risk_ = mark.risk;
+  undo_log_.Truncate(mark.changes);
+  risks_ = mark.risks;
   for (; rewinds_.size() > mark.rewinds; rewinds_.pop_back()) rewinds_.back()();
   choices_.ForgetSince(mark.first_storage);
 }
 
-void Tape::Flush() {
-  Choices choices = std::exchange(choices_, {});
-  choices.Prune();
-  if (!choices.empty()) DeclineReplay("it leaves a tensor that a condition or an index has chosen");
-  Recording recording = std::exchange(recording_, Recording(this));
-  const std::vector<Suspect> suspects = std::exchange(suspects_, {});
-  const std::vector<Undo> undo_log = std::exchange(undo_log_, {});
-  const std::vector<Raise> raises = std::exchange(raises_, {});
-  risk_ = 0;
-  recording.Disown();
-  const std::vector<Trace::Op>& ops = recording.trace().ops;
-  Recording::Outcome outcome = recording.OutcomeAfter(ops.size());
-  const bool is_idle =
-      outcome.outputs.empty() && suspects.empty() && !FirstEffect(recording.trace());
-  if (flushes_++ > 0 && is_idle) return;
-  std::optional<Failure> failure;
-  bool has_run = false;
-  try {
-    const auto pause = [](size_t /*op*/) { runtime::CheckInterrupt(); };
-    failure = RunRecording(recording, ops.size(), std::move(outcome), *capture_, pause,
-                           is_backward_ ? -flushes_ : flushes_);
-    has_run = true;
-  } catch (...) {
-    failure = {0, std::current_exception()};
-  }
-  for (const Undo& undo : undo_log | std::views::reverse) {
-    if (failure && undo.op_count > failure->op) undo.action();
-  }
-  choices.Resolve();
-  if (!failure) return;
-  try {
-    std::rethrow_exception(failure->error);
-  } catch (const Error& error) {
-    for (const Raise& raise : raises) {
-      if (raise.op >= failure->op && std::string_view(error.what()).starts_with(raise.message))
-        raise.action();
-    }
-    throw DeferredError(error, has_run ? ops[failure->op].line : nullptr);
-  }
-}
-
-void Tape::Discard() {
-  std::exchange(recording_, Recording(this)).Disown();
-  for (const Undo& undo : undo_log_ | std::views::reverse) undo.action();
-}
-
 void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
+  OpenTapes::Claim(tensor, access);
   Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && (tape->Writes(*tensor.storage) ||
-                          (access == Access::kReadAndWrite && tape->Reads(*tensor.storage)))) {
-    tape->Break(reason);
-  }
+  if (tape != nullptr) tape->AwaitOutsiders();
+  if (tape != nullptr && tape->Precedes(*tensor.storage, access)) tape->Break(reason);
   NoteHostRead(tensor.storage);
   DeclineReplay("Python reads the values of a tensor");
 }

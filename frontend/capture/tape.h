@@ -2,16 +2,21 @@
 // flushed when the call ends or Python needs a value: its trace is looked up, compiled if it is
 // new, and run.
 //
-// A flush is a transaction. If an op raises, tensors are left as eager mode would have left them:
-// with all that was recorded before that op, and nothing after it. An interrupt, which must not
-// wait for a compilation, leaves them as they were after the last flush.
-// But an op with an effect cannot run again, so an error after one undoes the whole flush.
+// So the host runs ahead of the ops. However a call ends, its tensors and the host's state are
+// those of one point of the eager program:
+// - After a *risk*, an op that may yet fail, the host only does what the undo log can take back.
+//   If the op fails, the call ends just before it.
+// - An interrupt must not wait for a compilation. It leaves the tape *parked*: whoever next uses
+//   one of its tensors runs it. Other threads and signal handlers get their values in the same way.
 #pragma once
 
 #include <functional>
 #include <span>
+#include <thread>
 
+#include "frontend/capture/memory_demand.h"
 #include "frontend/capture/run.h"
+#include "frontend/capture/undo_log.h"
 #include "frontend/modes.h"
 #include "frontend/staging/choices.h"
 #include "ir/ops/analysis.h"
@@ -33,6 +38,8 @@ class DeferredError : public Error {
   const SourceLine* line_;
 };
 
+enum class Access : uint8_t { kRead, kReadAndWrite };
+
 class Tape {
  public:
   // The arm or loop body that ops are being recorded in. Members that are limits are serials: a
@@ -43,15 +50,42 @@ class Tape {
     int64_t first_storage_of_loop = 0;  // 0 outside a loop.
   };
 
+  // The ops that may yet fail: checks, loops, which a signal may end, and large allocations.
+  struct Risks {
+    int64_t latest = 0;  // Names the latest; 0 if there is none. A GPU's checks do not count.
+    size_t first_op = 0;
+    bool has_check = false;
+    std::optional<size_t> tight_op;  // By `MemoryDemand::Outlook`.
+    std::optional<size_t> short_op;
+    int64_t first_later_storage = 0;  // The serial of the first one made since; 0 without any risk.
+  };
+
   // A point that the tape can go back to.
   struct Mark {
     Recording::Mark recording;
-    size_t suspects = 0;
     size_t raises = 0;
     size_t rewinds = 0;
-    int64_t risk = 0;
+    size_t changes = 0;
+    Risks risks;
     int64_t first_storage = 0;
   };
+
+  // While one exists, the tape or the host is between two consistent states. Other threads and
+  // signal handlers wait.
+  class Hold {
+   public:
+    // Waits until no other thread has one.
+    explicit Hold(Tape& tape);
+    ~Hold() { --tape_.holds_; }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+   private:
+    Tape& tape_;
+  };
+
+  explicit Tape(std::shared_ptr<Capture> capture)
+      : capture_(std::move(capture)), recording_(this) {}
 
   // Runs `body` as a compiled call. Inside another, it adds to that one's tape.
   static void Run(const std::shared_ptr<Capture>& capture, bool fullgraph,
@@ -70,10 +104,14 @@ class Tape {
   // spot if that is cheap, so that it raises where eager mode would.
   void Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
               const ir::Types& result_types, std::span<const Tensor> results,
-              const std::optional<ir::Risk>& risk);
+              const std::optional<ir::Risk>& risk, int64_t temporary_bytes);
 
   bool Reads(const Storage& storage) const { return recording_.Reads(storage); }
   bool Writes(const Storage& storage) const { return recording_.Writes(storage); }
+  // Whether the tape has to run before such an access.
+  bool Precedes(const Storage& storage, Access access) const {
+    return Writes(storage) || (access == Access::kReadAndWrite && Reads(storage));
+  }
   // Whether Python cannot look at the values now.
   bool IsPending(const Storage& storage) const { return Writes(storage) || only_records_; }
   // Whether the two are sure to have the same values.
@@ -84,32 +122,37 @@ class Tape {
   void Break(std::string_view reason);
   // Breaks if the tape holds ops with effects, unless the call has to be one graph.
   void SettleEffects(std::string_view reason);
+  int64_t flush_count() const { return flushes_; }
 
-  // --- Errors ---
+  // --- Running ahead ---
 
-  // Whether an op that is on the tape may yet raise, and so make what happens now never have
-  // happened.
-  bool MayRollBack() const { return !suspects_.empty(); }
-  void OnRollback(std::function<void()> undo);
-  // Names the latest such op on the CPU, where errors must come on time; 0 if there is none.
-  int64_t risk() const { return risk_; }
-  // The listener is called after each op that makes `risk` anything but 0.
-  static void SetRiskListener(std::function<void()> listener);
-  // Between the two, the host may catch errors, so each is raised at its op. The first breaks if
-  // one is pending. The second takes its result, and ignores that of another tape.
-  int64_t BeginCatching();
-  void EndCatching(int64_t token);
-  bool IsCatching() const { return catchers_ > 0; }
+  // Whether what the host does now may turn out never to have happened.
+  bool IsSpeculating() const { return is_trying_ || (risk() != 0 && !only_records_); }
+  int64_t risk() const { return risks_.latest; }
+  // Makes sure that eager mode would get this far. `action` is such as "calls `print`".
+  void BeforeIrreversible(std::string_view action);
+
+  // As `IsSpeculating`, but for the core's own state, which a GPU's error takes back too.
+  bool MayRollBack() const { return risks_.first_later_storage != 0; }
+  bool IsBeforeRisk(const Storage& storage) const {
+    return storage.serial() < risks_.first_later_storage;
+  }
+  void OnRollback(UndoLog::Change change);
+  // Before a tensor's memory, shape or history is replaced.
+  void NoteChange(const Tensor& tensor);
+
   // Records a check that fails whenever it runs. The flush then calls `raise`, which throws.
   void RaiseLater(std::string_view summary, std::function<void()> raise);
+  // Throws if the trial was abandoned or an earlier op has failed. The host may have caught that
+  // exception, but in a handler that eager mode never enters.
+  void RequireNotEnded() const;
+  bool has_ended() const { return failure_ != nullptr || abandoned_; }
 
   // --- Staging ---
 
   // Runs `body` as a trial: it cannot break, and leaves nothing on the tape if it throws.
   void Try(const std::function<void()>& body);
   bool IsTrying() const { return is_trying_; }
-  // Throws if the trial was abandoned, even though the host has caught that.
-  void RequireNotAbandoned() const;
   Mark Now() const;
   void Rewind(const Mark& mark);
   void OnRewind(std::function<void()> undo) { rewinds_.push_back(std::move(undo)); }
@@ -123,25 +166,46 @@ class Tape {
   }
   Choices& choices() { return choices_; }
 
+  // --- For what is no part of the call ---
+
+  bool IsHeld() const { return holds_ > 0; }
+  bool IsHeldHere() const { return IsHeld() && holder_ == std::this_thread::get_id(); }
+  // The tape's own thread calls this before it uses the tape, which another may be flushing.
+  void AwaitOutsiders() const {
+    if (IsHeld() && !IsHeldHere()) [[unlikely]]
+      SleepWhileHeld();
+  }
+  // Flushes, which is no break. An op's error is kept for the call.
+  void FlushFromOutside();
+
  private:
   friend class Loop;
+  friend class OpenTapes;
 
-  explicit Tape(std::shared_ptr<Capture> capture)
-      : capture_(std::move(capture)), recording_(this) {}
-  void RequireMayWrite(const Storage& storage);
-  void NoteRisk(std::span<const Tensor> operands);
-  void Flush();
-  void Discard();  // In place of a flush: nothing that is on the tape happens.
-
-  struct Undo {
-    size_t op_count = 0;
-    std::function<void()> action;
-  };
   struct Raise {
     size_t op = 0;
     std::string message;
     std::function<void()> action;
   };
+
+  void RequireMayWrite(const Storage& storage);
+  void NoteCheck(std::span<const Tensor> operands);
+  void NoteMemory(std::span<const Tensor> results, int64_t temporary_bytes, size_t op);
+  void NoteRisk(size_t op);
+  void WatchRisksFrom(size_t op);
+
+  // The errors of ops from `catchable_from` on may be caught. Any other ends the call.
+  void Flush(size_t catchable_from = SIZE_MAX);
+  void BreakAt(std::string_view reason, bool is_refused_by_fullgraph, size_t catchable_from);
+  std::optional<Failure> RunWhatFits(size_t op_count);
+  std::optional<Failure> RunFirst(size_t op_count);
+  void Pause(size_t loop);
+  std::exception_ptr Explain(const Failure& failure) const;
+  void Finish();
+  void Park();
+  void SleepWhileHeld() const;
+  void Clear();
+  void Discard();  // In place of a flush: nothing that is on the tape happens.
 
   std::shared_ptr<Capture> capture_;
   int64_t first_storage_ = Storage::NextSerial();
@@ -149,22 +213,28 @@ class Tape {
   bool is_backward_ = false;
   int64_t flushes_ = 0;
   bool only_records_ = false;
+  MemoryDemand demand_;
   Recording recording_;
 
-  std::vector<Suspect> suspects_;
-  std::vector<Undo> undo_log_;
+  Risks risks_;
+  UndoLog undo_log_;
   std::vector<Raise> raises_;
-  int64_t risk_ = 0;
-  int catchers_ = 0;
+  std::function<void()> failure_;  // Throws the error that has ended the call.
 
   bool is_trying_ = false;
   std::optional<Abandoned> abandoned_;
   std::vector<std::function<void()>> rewinds_;
   Scope scope_;
   Choices choices_;
-};
 
-enum class Access : uint8_t { kRead, kReadAndWrite };
+  std::thread::id holder_ = std::this_thread::get_id();  // Or, in a trial, the call's own.
+  int holds_ = 0;
+  int waiters_ = 0;          // Other threads that need its tensors.
+  bool is_waiting_ = false;  // For another thread's tape.
+  bool is_paused_ = false;   // In a loop, with its tensors as they were before that.
+  bool was_flushed_from_outside_ = false;
+  std::optional<size_t> parked_ops_;  // Once the call is over: how many are still to run.
+};
 
 // Makes a tensor's memory current, so that it can be accessed directly.
 void Settle(const TensorImpl& tensor, Access access, std::string_view reason);

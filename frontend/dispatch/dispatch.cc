@@ -1,7 +1,7 @@
 #include "frontend/dispatch/dispatch.h"
 
 #include "frontend/autograd/history.h"
-#include "frontend/capture/tape.h"
+#include "frontend/capture/open_tapes.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/eager.h"
 #include "frontend/dispatch/tensor_builder.h"
@@ -86,16 +86,25 @@ bool FollowsData(const Tensors& operands) {
 
 // Before a write: whether it has to be repeated for a choice. If it cannot be, the choices are
 // made.
-bool MustRepeatWrite(const Tensor& target, bool is_simple) {
+bool MustRepeatWrite(const Tensor& target, bool has_node, bool can_fail) {
   Tape* tape = CurrentModes().tape;
   if (tape == nullptr || !target || !tape->choices().Involve(*target->storage)) return false;
   tape->choices().Prune();
   if (!tape->choices().Involve(*target->storage)) return false;
+  const bool is_simple = !has_node && !(can_fail && GetHost().MayCatch());
   if (is_simple && tape->choices().CanRepeatWrite(*target->storage)) return true;
   tape->Break(
       "it writes to memory that a tensor may share which a condition or an index has chosen; "
       "clone that tensor");
   return false;
+}
+
+void ClaimOperands(const ir::OpDef& op, const Tensors& operands, const Tensor& out) {
+  for (const Tensor& operand : operands) OpenTapes::Claim(*operand, Access::kRead);
+  if (out) OpenTapes::Claim(*out, Access::kReadAndWrite);
+  for (const auto& [result, operand] : op.updates) {
+    if (operand < std::ssize(operands)) OpenTapes::Claim(*operands[operand], Access::kReadAndWrite);
+  }
 }
 
 // `results` holds the tensors that are overwritten, and gets the new ones.
@@ -111,7 +120,13 @@ void Execute(Resolution& resolution, const Tensors& operands, Tensors& results) 
     results[i]->storage->follows_data = follows_data;
   }
   if (Tape* tape = CurrentModes().tape) {
-    tape->Record(*form.op, operands, form.attrs, form.result_types, results, resolution.risk);
+    if (!resolution.temporary_bytes) {
+      const ir::Signature signature(*form.op, ir::RefsTo(form.operand_types), form.attrs);
+      // A program is not run, and expanding the op would ask questions about its sizes.
+      resolution.temporary_bytes = CurrentOracle() == nullptr ? ir::LargestTemporary(signature) : 0;
+    }
+    tape->Record(*form.op, operands, form.attrs, form.result_types, results, resolution.risk,
+                 *resolution.temporary_bytes);
   } else {
     RunEagerly(resolution, operands, results);
   }
@@ -129,6 +144,9 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
     return out ? ApplyThenCopy(op, std::move(operands), attrs, out)
                : Tensors{ApplyView(op, operands, attrs)};
   }
+  if (OpenTapes::HasOthers()) [[unlikely]]
+    ClaimOperands(op, operands, out);
+  if (const Tape* tape = CurrentModes().tape) tape->AwaitOutsiders();
   if (op.autocast != ir::Autocast::kKeep && !out) ApplyAutocast(op.autocast, operands);
   BringToOneDevice(op, operands, out);
 
@@ -161,9 +179,8 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
   Tensors results = Targets(op, operands, out, types.size());
   Tensors to_repeat;
   for (const int64_t i : resolution->overwritten) {
-    const bool is_simple = !has_node && !(resolution->risk && CurrentModes().tape != nullptr &&
-                                          CurrentModes().tape->IsCatching());
-    if (MustRepeatWrite(results[i], is_simple)) to_repeat.push_back(results[i]);
+    if (MustRepeatWrite(results[i], has_node, resolution->risk.has_value()))
+      to_repeat.push_back(results[i]);
   }
   std::shared_ptr<OpNode> node;
   if (has_node) {
@@ -185,6 +202,18 @@ Tensor NewTensor(DType dtype, Geometry geometry, Device device) {
   if (tape == nullptr) return Allocate(dtype, std::move(geometry), device);
   runtime::GetBackend(device);  // Raises at the user's line if there is no such device.
   return tape->NewTensor(dtype, std::move(geometry), device);
+}
+
+Tensor Empty(DType dtype, Geometry geometry, Device device) {
+  Tensor tensor = NewTensor(dtype, std::move(geometry), device);
+  const Storage& storage = *tensor->storage;
+  // No op may ever write it, so there is none that could fail in its place.
+  constexpr int64_t kAlwaysFits = 1 << 20;
+  if (storage.has_memory() || storage.pending.bytes <= kAlwaysFits ||
+      HasRoom(device, storage.pending.bytes)) {
+    return tensor;
+  }
+  return Allocate(dtype, tensor->geometry, device);
 }
 
 void CopyInto(const Tensor& target, Tensor source) {

@@ -14,6 +14,8 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs = {}
 
 // Uninitialized. Inside a compiled call, it takes memory only if it outlives the graph.
 Tensor NewTensor(DType dtype, Geometry geometry, Device device);
+// The same, for a tensor that the user asks for. It raises at once if there is no room for it.
+Tensor Empty(DType dtype, Geometry geometry, Device device);
 
 // Broadcasts, casts and moves between devices. `source` may be a number.
 void CopyInto(const Tensor& target, Tensor source);

@@ -12,6 +12,7 @@ struct Resolution {
   std::vector<Geometry> result_geometries;  // For the results that are new tensors.
   Dims overwritten;                         // The others.
   std::optional<ir::Risk> risk;
+  std::optional<int64_t> temporary_bytes;  // Found when a tape first needs it.
 
   // Eager mode's kernels for the op, one for each way in which the tensors that it overwrites have
   // overlapped its operands.

@@ -11,7 +11,8 @@ void RowGradient::Become(State state) {
   if (tape != nullptr && tape->IsTrying())
     tape->Break("it changes the gradient of a MapTensor, whose keys cannot depend on the path");
   if (tape != nullptr && tape->MayRollBack()) {
-    tape->OnRollback([current = state_, before = *state_] { *current = before; });
+    tape->OnRollback(
+        {[current = state_, other = *state_]() mutable { std::swap(*current, other); }});
   }
   *state_ = std::move(state);
 }

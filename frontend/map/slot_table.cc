@@ -158,9 +158,9 @@ void SlotTable::Resize(int64_t new_capacity, const Tensor& kept) {
   }
   for (size_t i = 0; i < columns.size(); ++i) std::swap(columns[i]->rows, others[i]);
   if (Tape* tape = CurrentModes().tape) {
-    tape->OnRollback([columns, others] {
-      for (size_t i = 0; i < columns.size(); ++i) columns[i]->rows = others[i];
-    });
+    tape->OnRollback({[columns, others]() mutable {
+      for (size_t i = 0; i < columns.size(); ++i) std::swap(columns[i]->rows, others[i]);
+    }});
   }
 }
 

@@ -78,6 +78,7 @@ struct Recipe {
   std::vector<NewTensor> new_tensors;
   std::vector<int> results;
   bool uses_gpu = false;
+  bool has_loop = false;
   bool writes_early = false;  // The graph may have written to `Outside` when it stops.
 };
 

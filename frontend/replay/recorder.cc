@@ -124,6 +124,7 @@ void Recorder::NoteGraph(std::shared_ptr<const runtime::Executable> executable, 
   if (std::exchange(has_run_, true)) Decline("it runs more than one graph");
   NoteRisks(trace);
   NoteEarlyWrites(trace);
+  recipe_.has_loop = std::ranges::find(trace.ops, &kLoopStart, &Trace::Op::def) != trace.ops.end();
   if (!reason_.empty()) return;
   Note(std::move(executable), arguments);
   for (size_t i = 0; i < outputs.size(); ++i)

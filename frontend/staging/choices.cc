@@ -15,8 +15,6 @@
 namespace lamina::frontend {
 namespace {
 
-constinit thread_local int64_t choice_count = 0;
-
 Geometry AtPosition(Geometry geometry, int64_t dim, int64_t position) {
   geometry.offset += position * geometry.strides[dim];
   geometry.sizes.erase(geometry.sizes.begin() + dim);
@@ -117,7 +115,8 @@ void Choices::Add(const Tensor& copy, Tensor selector, Tensors options,
   });
   copy->storage->users = std::make_unique<Storage::Users>(
       std::vector<std::weak_ptr<TensorImpl>>{copy}, have_true_strides);
-  ++choice_count;
+  copy->storage->is_carried = false;
+  hide_identities_ |= !dim;
 }
 
 const Choice* Choices::Find(const TensorImpl& tensor) const {
@@ -170,6 +169,7 @@ bool Choices::CanRepeatWrite(const Storage& storage) const {
 }
 
 void Choices::RepeatWrite(const Storage& storage) {
+  const Override repeating(is_repeating_, true);
   const Override no_grad(CurrentModes().grad_enabled, false);
   for (const std::shared_ptr<Choice>& choice : Involving(storage)) {
     const Override copying(choice->is_copying, true);
@@ -192,7 +192,7 @@ void Choices::Prune() {
     for (Tensor& option : choice->options) {
       if (option && IsUnseen(option) && HasSameStrides(*choice, option)) option = nullptr;
     }
-    if (storage && !storage->users->tensors.empty() &&
+    if (storage && (!storage->users->tensors.empty() || storage->saved_count > 0) &&
         std::ranges::any_of(choice->options,
                             [](const Tensor& option) { return option != nullptr; })) {
       continue;
@@ -201,6 +201,9 @@ void Choices::Prune() {
     choice = nullptr;
   }
   std::erase(choices_, nullptr);
+  hide_identities_ = std::ranges::any_of(choices_, [](const std::shared_ptr<Choice>& choice) {
+    return !choice->dim && !choice->tensor.expired();
+  });
 }
 
 void Choices::ForgetSince(int64_t first_storage) {
@@ -213,6 +216,7 @@ void Choices::ForgetSince(int64_t first_storage) {
 }
 
 void Choices::Resolve() {
+  hide_identities_ = false;
   for (const std::shared_ptr<Choice>& choice : std::exchange(choices_, {})) {
     const std::shared_ptr<Storage> storage = choice->storage.lock();
     if (!storage) continue;
@@ -225,6 +229,9 @@ void Choices::Resolve() {
     if (selector < 0 || selector >= count) continue;
     const Tensor& option = choice->options[choice->dim ? 0 : selector];
     if (!option) continue;
+    if (storage->saved_count > 0)
+      storage->original =
+          std::make_unique<Storage::Original>(option->storage, option->storage->version);
     for (const std::weak_ptr<TensorImpl>& user : users->tensors) {
       const Tensor view = user.lock();
       if (view && view->storage == storage)
@@ -263,7 +270,13 @@ Tensor ChoosePosition(const Tensor& table, int64_t dim, const Tensor& position) 
   return copy;
 }
 
-int64_t ChoiceCount() { return choice_count; }
+bool IsUndecided(const TensorImpl& tensor) {
+  Tape* tape = CurrentModes().tape;
+  if (tape == nullptr || tensor.is_number()) return false;
+  if (tensor.storage->is_carried) return tape->IsTrying() && !tensor.base;
+  const Choice* choice = tape->choices().Find(tensor);
+  return choice != nullptr && !choice->dim;
+}
 
 Tensor Chosen(Tensor tensor) {
   if (Tape* tape = CurrentModes().tape; tape != nullptr && tensor->storage->users) {

@@ -35,10 +35,14 @@ class Choices {
   // The choice that `tensor` is, rather than a view of.
   const Choice* Find(const TensorImpl& tensor) const;
 
+  // Whether Python may hold a tensor that stands for one of several other objects.
+  bool hide_identities() const { return hide_identities_; }
+
   // Whether a write to the storage must be repeated, and whether that can be done on the tape.
   bool Involve(const Storage& storage) const;
   bool CanRepeatWrite(const Storage& storage) const;
   void RepeatWrite(const Storage& storage);
+  bool IsRepeatingWrite() const { return is_repeating_; }
 
   // Forgets the options that nothing else can see, and the choices that nothing holds.
   void Prune();
@@ -50,6 +54,8 @@ class Choices {
   std::vector<std::shared_ptr<Choice>> Involving(const Storage& storage) const;
 
   std::vector<std::shared_ptr<Choice>> choices_;
+  bool hide_identities_ = false;
+  bool is_repeating_ = false;
 };
 
 // `options[selector]`, for options of one type. Gradients reach only the one that is chosen.
@@ -58,9 +64,9 @@ Tensor Choose(const Tensor& selector, const Tensors& options);
 Tensor ChoosePosition(const Tensor& table, int64_t dim, const Tensor& position);
 // As `Choose`, but only the values.
 Tensor Pick(const Tensor& selector, const Tensors& options);
-// How many choices this thread has made.
-int64_t ChoiceCount();
 
+// Whether it stands for a tensor that the graph has yet to choose.
+bool IsUndecided(const TensorImpl& tensor);
 // The very tensor that this one is. If that is not yet known, the graph breaks.
 Tensor Chosen(Tensor tensor);
 // These break the graph if the tensor's strides, or its place in memory, are not yet known.

@@ -29,7 +29,7 @@ void RunArm(Tape& tape, const std::function<void()>& body) {
   const Override keeps_grad_mode(modes.grad_enabled, grad_enabled);
   const Override keeps_autocast(modes.autocast, autocast);
   body();
-  tape.RequireNotAbandoned();
+  tape.RequireNotEnded();
   if (modes.grad_enabled != grad_enabled || modes.autocast != autocast)
     tape.Break("it switches grad mode or autocast for what follows; use a `with` block");
 }

@@ -189,8 +189,9 @@ Tensor Loop::Carry(Tape& tape, const Tensor& initial) {
         "use a `for` loop over a fixed range");
   }
   const int64_t position = std::ssize(variables_);
-  return variables_.emplace_back(Copy(initial), initial, Integer(position, clock_->device()))
-      .tensor;
+  const Tensor tensor = Copy(initial);
+  tensor->storage->is_carried = true;
+  return variables_.emplace_back(tensor, initial, Integer(position, clock_->device())).tensor;
 }
 
 bool Loop::Record(Tape& tape, const std::function<Iteration()>& body) {
@@ -231,7 +232,12 @@ bool Loop::Record(Tape& tape, const std::function<Iteration()>& body) {
             ErrorKind::kRuntime, "an iteration must keep the type of all that the loop carries");
     tape.recording_.EndLoop(start, state, next);
   }
-  MergeSuspects(tape, before);
+  RequireNoPartialWrites(tape, before);
+  if (tape.scope().first_storage_of_loop == 0) {
+    // A signal's handler may end the loop with an exception.
+    tape.NoteRisk(before.recording.ops);
+    if (tape.scope().guard) tape.WatchRisksFrom(before.recording.ops);
+  }
   tape.choices().ForgetSince(before.first_storage);
   identities.AddChoices();
   return true;
@@ -253,20 +259,17 @@ bool Loop::LearnWrites(Tape& tape, const Tape::Mark& start) {
   return written_.size() > known;
 }
 
-// A failed run is repeated up to the op that failed, and a loop cannot be cut in two.
-void Loop::MergeSuspects(Tape& tape, const Tape::Mark& start) const {
-  if (tape.suspects_.size() == start.suspects) return;
+// A loop fails as a whole, so its earlier iterations must leave nothing that the caller could see.
+void Loop::RequireNoPartialWrites(Tape& tape, const Tape::Mark& start) const {
   const auto is_callers = [&](const Tensor& tensor) {
     return tensor->storage->serial() < tape.first_storage_;
   };
-  if (tape.risk() != start.risk && !tape.only_records_ &&
+  if (tape.risk() != start.risks.latest && !tape.only_records_ &&
       std::ranges::any_of(written_, is_callers)) {
     tape.Break(
         "it writes to a tensor from outside the call, and has an op that can raise; "
         "work on a clone, and copy that back");
   }
-  tape.suspects_.resize(start.suspects);
-  tape.suspects_.push_back({start.recording.ops, tape.recording_.trace().ops.size() - 1});
 }
 
 }  // namespace lamina::frontend

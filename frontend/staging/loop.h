@@ -40,7 +40,7 @@ class Loop {
 
   std::optional<size_t> PositionOf(const Tensor& tensor) const;
   bool LearnWrites(Tape& tape, const Tape::Mark& start);
-  void MergeSuspects(Tape& tape, const Tape::Mark& start) const;
+  void RequireNoPartialWrites(Tape& tape, const Tape::Mark& start) const;
 
   Tensor condition_;
   Tensor clock_;  // The identity of the first tensor that the current iteration makes.

@@ -28,6 +28,7 @@ Storage::Storage(DType dtype, Size count, Device device, void* data,
       owner_(std::move(owner)) {}
 
 Storage::~Storage() {
+  if (pending.demand != nullptr) *pending.demand -= pending.bytes;
   if (data_ != nullptr && !owner_) runtime::GetBackend(device_).Free(data_, bytes());
 }
 
@@ -45,11 +46,8 @@ void Storage::TakeMemory(Storage& other) {
 }
 
 void Storage::FailWithoutMemory() const {
-  Require(pending.tape == nullptr, ErrorKind::kRuntime,
-          "this tensor belongs to a compiled call that is still running on another thread; "
-          "pass it on once that call has returned");
   Fail(ErrorKind::kRuntime,
-       "this tensor has no value, because the compiled call that made it raised an error earlier");
+       "this tensor has no value, because the compiled call that made it ended at an earlier line");
 }
 
 }  // namespace lamina::frontend

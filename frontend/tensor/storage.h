@@ -65,6 +65,9 @@ class Storage {
   struct Pending {
     const Tape* tape = nullptr;
     int slot = 0;
+    // A total in the tape's `MemoryDemand`, and this storage's part of it.
+    int64_t* demand = nullptr;
+    int64_t bytes = 0;
   };
   Pending pending;
 
@@ -86,6 +89,14 @@ class Storage {
     bool have_true_strides = true;
   };
   std::unique_ptr<Users> users;
+  // Set in the body of a staged loop that carries the storage, where it is such a copy too.
+  bool is_carried = false;
+  // What autograd has saved stays in the copy, but a write to the chosen memory invalidates it.
+  struct Original {
+    std::weak_ptr<Storage> storage;
+    int64_t version = 0;
+  };
+  std::unique_ptr<Original> original;
 
   // A module's constant, or computed from constants alone: it follows the data to other devices.
   bool follows_data = false;

@@ -75,7 +75,33 @@ class PointwiseFinder : public TypeBuilder {
   bool is_pointwise = true;
 };
 
+// Only what a library call or a host function gives is sure to be stored. The rest may be fused.
+class TemporaryFinder : public TypeBuilder {
+ public:
+  Values Apply(const OpDef& op, const Values& operands, const Attrs& attrs) override {
+    if (op.kind == OpKind::kComposite) return op.expand(Call(*this, op, operands, attrs));
+    Values results = TypeBuilder::Apply(op, operands, attrs);
+    if (op.kind != OpKind::kLibrary && op.kind != OpKind::kHost) return results;
+    for (const Value result : results) {
+      const int64_t item_size = ItemSize(result.type().dtype);
+      const int64_t count = Product(result.type().shape).value();
+      largest = std::max(largest, std::min(count, Size::kLimit / item_size) * item_size);
+    }
+    return results;
+  }
+
+  int64_t largest = 0;
+};
+
 }  // namespace
+
+int64_t LargestTemporary(const Signature& signature) {
+  if (signature.op().kind != OpKind::kComposite) return 0;
+  TemporaryFinder finder;
+  const Call call = finder.Placeholders(signature);
+  finder.Apply(call.op(), call.inputs(), call.attrs());
+  return finder.largest;
+}
 
 bool IsPointwise(const Signature& signature) {
   PointwiseFinder finder;

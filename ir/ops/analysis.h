@@ -16,6 +16,9 @@ struct Risk {
 // Absent if the op cannot raise.
 std::optional<Risk> FindRisk(const Signature& signature);
 
+// The bytes of the largest value that a composite stores on the way to its results.
+int64_t LargestTemporary(const Signature& signature);
+
 // Whether each element of the result depends only on the operands' elements at its position.
 bool IsPointwise(const Signature& signature);
 

@@ -1,5 +1,6 @@
 #include "frontend/capture/tape.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/running_call.h"
 #include "runtime/base/counters.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/executable.h"
@@ -23,10 +24,13 @@ std::shared_ptr<Capture> MakeCapture(bool fullgraph, std::optional<bool> dynamic
 py::object Call(const std::shared_ptr<Capture>& capture, py::handle function,
                 const py::tuple& arguments, const py::dict& keywords) {
   Require(capture != nullptr, ErrorKind::kType, "expected a Capture, but got None");
-  py::object result;
-  frontend::Tape::Run(capture, capture->fullgraph,
-                      [&] { result = function(*arguments, **keywords); });
-  return result;
+  // In a list, where a tensor that stands in for another can be replaced once the graph has run.
+  py::list holder;
+  frontend::Tape::Run(capture, capture->fullgraph, [&] {
+    holder.append(function(*arguments, **keywords));
+    if (RunningCall* call = RunningCall::Current()) call->result = holder;
+  });
+  return holder.attr("pop")();
 }
 
 py::list ToList(const Capture::Events& events) {

@@ -1,16 +1,18 @@
-// Python as the frontend's host: its stack, its names, its lock and its Ctrl-C.
+// Python as the frontend's host: its stack, its names, its lock and its signals.
 #include "frontend/host.h"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <map>
 #include <unordered_map>
 
 #include "python/bindings/bindings.h"
+#include "python/bindings/errors.h"
 #include "python/bindings/inspection.h"
 #include "python/bindings/layers.h"
+#include "python/bindings/monitor.h"
+#include "python/bindings/running_call.h"
+#include "python/bindings/signals.h"
 #include "runtime/interrupt.h"
 
 namespace lamina::python {
@@ -55,6 +57,28 @@ class PythonHost : public frontend::Host {
     }
   }
 
+  std::function<void()> Keep(const std::exception_ptr& thrown) override {
+    Guarded([&]() -> py::object { std::rethrow_exception(thrown); });
+    return [error = py::reinterpret_steal<py::object>(PyErr_GetRaisedException())] {
+      PyErr_SetRaisedException(error.inc_ref().ptr());
+      throw py::error_already_set();
+    };
+  }
+
+  void RunCall(frontend::Tape& tape, const std::function<void()>& call) override {
+    WithSignalsDeferred([&] { RunMonitored(tape, call); });
+  }
+  bool Watch() override { return WatchCall(); }
+  void BeforeFlush() override {
+    if (RunningCall* call = RunningCall::Current()) call->fresh.clear();
+  }
+  bool MayCatch() override { return CallMayCatch(); }
+  bool IsFinalizing() override {
+    return RunningCall::Current() != nullptr && RunningCall::Current()->IsFinalizing();
+  }
+  bool HasSignals() override { return HasDeferredSignals(); }
+  void HandleSignals() override { HandleDeferredSignals(); }
+
   void* Unlock() override { return PyEval_SaveThread(); }
 
   void Relock(void* state) override {
@@ -90,19 +114,6 @@ class PythonHost : public frontend::Host {
   std::unordered_map<PyObject*, File*> by_object_;
 };
 
-// Any other handler runs once the work is done, since it may use the tensors that are being
-// computed.
-void RaiseOnCtrlC() {
-  if (syscall(SYS_gettid) != getpid()) return;  // Python's signals go to its main thread.
-  const py::gil_scoped_acquire locked;
-  // This module runs no bytecode, between which Python would call handlers.
-  const py::module_ signal = py::module_::import("_signal");
-  if (!signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"))) return;
-  if (PyOS_InterruptOccurred() == 0) return;
-  PyErr_SetNone(PyExc_KeyboardInterrupt);
-  throw py::error_already_set();
-}
-
 }  // namespace
 
 void BindHost(py::module_& module) {
@@ -112,6 +123,7 @@ void BindHost(py::module_& module) {
   module.def("set_internal_file_test",
              [](py::function test) { host.is_internal_file = std::move(test); });
   module.def("set_tensor_namer", [](py::function namer) { host.namer = std::move(namer); });
+  BindMonitor(module);
   BindKernelCache(module);
   BindProfiler(module);
 }

@@ -1,8 +1,10 @@
 #include "python/bindings/replay.h"
 
+#include "frontend/capture/open_tapes.h"
 #include "frontend/replay/recorder.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/replay_guards.h"
+#include "python/bindings/signals.h"
 
 namespace lamina::python {
 namespace {
@@ -31,11 +33,25 @@ bool MustTrace() {
          frontend::MustTrace();
 }
 
+// Another thread's call, or an interrupted one, may owe work on these. Tracing waits for that.
+bool AreClaimed(const frontend::Tensors& tensors, frontend::Access access) {
+  return frontend::OpenTapes::HasOthers() && std::ranges::any_of(tensors, [&](const Tensor& each) {
+           return frontend::OpenTapes::OtherPrecedes(*each, access) ||
+                  (each->grad && frontend::OpenTapes::OtherPrecedes(*each->grad, access));
+         });
+}
+
 // Gives a `Miss`, or a list of the result's tensors and then the picks.
 py::object Replay(Guards& guards, const Recipe& recipe, py::handle root, py::handle reserve) {
+  // Only a traced call lets a signal's handler into a loop.
+  if (recipe.has_loop && HasSignalHandlers()) return py::int_(+kOtherState);
   Guards::Found found;
   if (guards.Check(root, found)) return py::int_(+kOtherState);
-  std::optional<frontend::Outside> outside = recipe.precondition.Match(TensorsOf(found));
+  frontend::Tensors tensors = TensorsOf(found);
+  using enum frontend::Access;
+  if (AreClaimed(tensors, recipe.writes.empty() ? kRead : kReadAndWrite))
+    return py::int_(+kOtherState);
+  std::optional<frontend::Outside> outside = recipe.precondition.Match(std::move(tensors));
   if (!outside) return py::int_(+kOtherState);
   if (!recipe.Takes(found.variables)) return py::int_(+kOtherVariables);
   if (!reserve.is_none()) {
@@ -54,7 +70,8 @@ py::object Replay(Guards& guards, const Recipe& recipe, py::handle root, py::han
 
 std::unique_ptr<Recorder> NewRecorder(Guards& guards, py::handle root, bool reads_offsets) {
   Guards::Found found;
-  if (guards.Check(root, found)) return nullptr;
+  if (guards.Check(root, found) || AreClaimed(TensorsOf(found), frontend::Access::kRead))
+    return nullptr;
   auto recorder = std::make_unique<Recorder>(TensorsOf(found), found.variables);
   if (reads_offsets) recorder->NotePosition();
   return recorder;

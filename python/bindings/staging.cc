@@ -23,15 +23,11 @@ Tape& TapeOfTrial() {
   return CurrentTape();
 }
 
-bool IsWatching() {
-  const Tape* tape = CurrentModes().tape;
-  return tape != nullptr && (tape->IsTrying() || tape->risk() != 0);
-}
-
 // Rewritten code calls these all the time, so they bypass pybind11.
 
-PyObject* IsWatchingHook(PyObject* /*module*/, PyObject* /*unused*/) {
-  return PyBool_FromLong(IsWatching() ? 1 : 0);
+PyObject* IsSpeculatingHook(PyObject* /*module*/, PyObject* /*unused*/) {
+  const Tape* tape = CurrentModes().tape;
+  return PyBool_FromLong(tape != nullptr && tape->IsSpeculating() ? 1 : 0);
 }
 
 PyObject* IsPendingHook(PyObject* /*module*/, PyObject* object) {
@@ -42,39 +38,8 @@ PyObject* IsPendingHook(PyObject* /*module*/, PyObject* object) {
   });
 }
 
-PyObject* ChosenHook(PyObject* /*module*/, PyObject* object) {
-  if (!IsTensor(object)) return Py_NewRef(object);
-  return Guarded([&] {
-    const Tensor tensor = UnwrapPadded(object);
-    frontend::Chosen(tensor);
-    return Wrap(UnwrapPadded(object));
-  });
-}
-
-// (before, function, *arguments, **keywords). It adds no frame, which `function` might look for.
-PyObject* CallAfterHook(PyObject* /*module*/, PyObject* all, PyObject* keywords) {
-  return Guarded([&] {
-    const Py_ssize_t count = PyTuple_GET_SIZE(all);
-    Require(count >= 2, ErrorKind::kType, "call_after takes two functions");
-    PyObject* function = PyTuple_GET_ITEM(all, 1);
-    const auto arguments = py::reinterpret_steal<py::tuple>(PyTuple_GetSlice(all, 2, count));
-    if (IsWatching()) {
-      py::handle(PyTuple_GET_ITEM(all, 0))(py::handle(function), arguments,
-                                           keywords == nullptr ? py::dict() : py::handle(keywords));
-    }
-    PyObject* result = PyObject_Call(function, arguments.ptr(), keywords);
-    if (result == nullptr) throw py::error_already_set();
-    return py::reinterpret_steal<py::object>(result);
-  });
-}
-
 PyMethodDef hooks[] = {
-    {"is_watching", IsWatchingHook, METH_NOARGS},
-    {"is_pending", IsPendingHook, METH_O},
-    {"chosen", ChosenHook, METH_O},
-    {"call_after", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(CallAfterHook)),
-     METH_VARARGS | METH_KEYWORDS},
-    {}};
+    {"is_speculating", IsSpeculatingHook, METH_NOARGS}, {"is_pending", IsPendingHook, METH_O}, {}};
 
 Tensor Choose(const Tensor& selector, const frontend::Tensors& options) {
   TapeOfTrial();
@@ -98,11 +63,6 @@ bool RecordLoop(Loop& loop, const py::function& body) {
 }
 
 void BindTrials(py::module_& staging) {
-  staging.def("speculate", [](const py::function& work) {
-    py::object result;
-    CurrentTape().Try([&] { result = work(); });
-    return result;
-  });
   staging.def("call_under", [](const Tensor& flag, bool holds, const py::function& arm) {
     py::object result;
     frontend::RecordArm(TapeOfTrial(), flag, holds, [&] { result = arm(); });
@@ -110,7 +70,6 @@ void BindTrials(py::module_& staging) {
   });
   staging.def("truth", frontend::Truth);
   staging.def("choose", Choose);
-  staging.def("count_choices", frontend::ChoiceCount);
   py::class_<Loop>(staging, "Loop", MadeOnlyByTheCore())
       .def("carry",
            [](Loop& loop, const Tensor& initial) { return loop.Carry(TapeOfTrial(), initial); })
@@ -121,21 +80,19 @@ void BindTrials(py::module_& staging) {
 
 void BindErrorOrder(py::module_& staging) {
   staging.def("risk", [] { return CurrentModes().tape == nullptr ? 0 : CurrentTape().risk(); });
-  staging.def("set_risk_listener", [](py::function listener) {
-    Tape::SetRiskListener([listener = std::move(listener)] { listener(); });
+  staging.def("before_irreversible", [](const std::string& action) {
+    if (Tape* tape = CurrentModes().tape) tape->BeforeIrreversible(action);
   });
-  staging.def("on_rollback", [](py::function undo) {
-    CurrentTape().OnRollback([undo = std::move(undo)] { undo(); });
+  staging.def("on_rollback", [](py::function swap, std::optional<py::function> prune) {
+    CurrentTape().OnRollback({[swap = std::move(swap)] { swap(); },
+                              [prune = std::move(prune)] {
+                                if (prune) (*prune)();
+                              }});
   });
   staging.def("raise_later", [](const std::string& summary, py::function raise) {
     TapeOfTrial().RaiseLater(summary, [raise = std::move(raise)] { raise(); });
   });
   staging.def("add_traceback", AddTraceback);
-  staging.def("begin_catching",
-              [] { return CurrentModes().tape == nullptr ? -1 : CurrentTape().BeginCatching(); });
-  staging.def("end_catching", [](int64_t token) {
-    if (Tape* tape = CurrentModes().tape) tape->EndCatching(token);
-  });
 }
 
 }  // namespace
@@ -145,6 +102,7 @@ Tensor Changeable(const Tensor& tensor) {
   Tape* tape = CurrentModes().tape;
   if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(*chosen->storage))
     tape->Break("it changes the shape, memory, gradient or hooks of a tensor from outside it");
+  if (tape != nullptr) tape->NoteChange(chosen);
   return chosen;
 }
 

@@ -67,13 +67,6 @@ void AssignData(const Tensor& self, const Tensor& data) {
   Require(IsFloat(data->dtype()) || !frontend::RequiresGrad(tensor), ErrorKind::kRuntime,
           "data set to a tensor that requires gradients must be floating point, but got ",
           data->dtype());
-  frontend::Tape* tape = frontend::CurrentModes().tape;
-  if (tape != nullptr && tape->MayRollBack()) {
-    tape->OnRollback([tensor, storage = tensor->storage, geometry = tensor->geometry] {
-      tensor->storage = storage;
-      tensor->geometry = geometry;
-    });
-  }
   tensor->storage = data->storage;
   tensor->geometry = data->geometry;
 }
@@ -165,7 +158,7 @@ void BindTensor(py::module_& module) {
   module.def(
       "empty",
       [](const Shape& shape, DType dtype, Device device, const std::optional<Dims>& order) {
-        return frontend::NewTensor(dtype, DenseGeometry(shape, order), device);
+        return frontend::Empty(dtype, DenseGeometry(shape, order), device);
       },
       py::arg("shape"), py::arg("dtype"), py::arg("device"), py::arg("order") = py::none());
   module.def(

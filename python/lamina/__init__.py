@@ -11,7 +11,7 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING, Any
 
-from lamina import _types
+from lamina import _marks, _types
 from lamina._C import GraphBreakError as GraphBreakError
 from lamina._C import OutOfMemoryError as OutOfMemoryError
 from lamina._compat import private_names as _private_names
@@ -127,6 +127,7 @@ if TYPE_CHECKING:
     from lamina.serialization import save as save
 else:
 
+    @_marks.unwatched
     def __getattr__(name: str) -> Any:
         if name in _HOMES:
             globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from lamina import _C, _types
 from lamina._functions import conversion
+from lamina._marks import unwatched
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -60,9 +61,14 @@ class TensorType(type):
         return isinstance(instance, _C.TensorBase) and cls is _type_of(instance)
 
 
-@functools.cache
+@unwatched
 def tensor_type(dtype: _types.dtype, is_cuda: bool, /) -> TensorType:
     """Such as `lamina.FloatTensor` or `lamina.cuda.FloatTensor`."""
+    return _make_type(dtype, is_cuda)
+
+
+@functools.cache
+def _make_type(dtype: _types.dtype, is_cuda: bool, /) -> TensorType:
     module = "lamina.cuda" if is_cuda else "lamina"
     return TensorType(_NAMES[dtype], (), {"dtype": dtype, "is_cuda": is_cuda, "__module__": module})
 

@@ -8,6 +8,8 @@ import re
 import threading
 from typing import Any, Self, SupportsIndex, overload
 
+from lamina._marks import pure, unwatched
+
 __all__ = [
     "Size", "bfloat16", "channels_last", "channels_last_3d", "complex64", "complex128",
     "contiguous_format", "device", "dtype", "finfo", "float16", "float32", "float64",
@@ -154,10 +156,12 @@ class device:
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (self._text,)
 
+    @pure
     def __enter__(self) -> Self:
         _defaults.devices.append(self)
         return self
 
+    @pure
     def __exit__(self, *exception: object) -> None:
         _defaults.devices.pop()
 
@@ -165,7 +169,12 @@ class device:
 type DeviceLike = device | str | int
 
 CPU = device("cpu")
-_parsed = functools.lru_cache(device)
+_cached_device = functools.lru_cache(device)
+
+
+@unwatched
+def _parsed(text: str) -> device:
+    return _cached_device(text)
 
 
 class _ThreadDefaults(threading.local):

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lamina import _C, _types
-from lamina.compiler._staging import note_attribute
+from lamina._marks import RuntimeScalar, pure
+from lamina.compiler._speculation import note_attribute
 
 if TYPE_CHECKING:
     from lamina._tensor import Tensor
@@ -35,6 +36,7 @@ __all__ = [
 ]
 
 _STATE = struct.Struct("<Qq")  # The seed and the offset.
+_uses_offset = RuntimeScalar("_offset")
 _lock = threading.Lock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -54,8 +56,7 @@ class Generator:
         seed = operator.index(seed)
         if not -(1 << 63) <= seed < 1 << 64:
             raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
-        with _lock:
-            self._seed, self._offset = seed % (1 << 64), 0
+        self._move_to(seed % (1 << 64), 0)
         return self
 
     def seed(self) -> int:
@@ -68,8 +69,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """The position in the stream, as a tensor of bytes."""
-        with _lock:
-            state = _STATE.pack(self._seed, self._offset)
+        state = _STATE.pack(*self._position())
         return _C.copy_from_array(np.frombuffer(state, np.uint8), _types.uint8, _types.CPU)
 
     def set_state(self, new_state: Tensor) -> Self:
@@ -80,10 +80,20 @@ class Generator:
             raise RuntimeError(
                 f"the state of a generator has {_STATE.size} bytes, but got {new_state.shape}"
             )
-        state = _STATE.unpack(bytes(new_state.tolist()))
-        with _lock:
-            self._seed, self._offset = state
+        self._move_to(*_STATE.unpack(bytes(new_state.tolist())))
         return self
+
+    @pure
+    def _position(self) -> tuple[int, int]:
+        with _lock:
+            return self._seed, self._offset
+
+    @pure
+    def _move_to(self, seed: int, offset: int) -> None:
+        with _lock:
+            note_attribute(self, "_seed")
+            note_attribute(self, "_offset")
+            self._seed, self._offset = seed, offset
 
     def __getstate__(self) -> dict[str, Any]:
         with _lock:
@@ -99,6 +109,8 @@ def _next_seed_and_offset(generator: Generator | None = None) -> tuple[int, int]
     return _reserve_draws(1, generator)
 
 
+@pure
+@_uses_offset
 def _reserve_draws(count: int, generator: Generator | None = None) -> tuple[int, int]:
     """The seed, and the first of `count` offsets that nothing else will use."""
     if generator is None:
@@ -110,6 +122,16 @@ def _reserve_draws(count: int, generator: Generator | None = None) -> tuple[int,
         key, offset = generator._seed, generator._offset
         generator._offset += count
     return key - (1 << 64) if key >= 1 << 63 else key, offset
+
+
+def _move_offsets(moves: list[tuple[Generator, int, int]]) -> bool:
+    """Takes generators from one offset to another, unless another thread has drawn from one."""
+    with _lock:
+        if any(generator._offset != start for generator, start, _ in moves):
+            return False
+        for generator, _, end in moves:
+            generator._offset = end
+    return True
 
 
 def manual_seed(seed: int) -> Generator:
@@ -140,10 +162,9 @@ def set_rng_state(new_state: Tensor) -> None:
 @contextlib.contextmanager
 def fork_rng(devices: object = None, enabled: bool = True) -> Iterator[None]:
     """Restores the default generator when the block ends, and so the streams of all `devices`."""
-    position = default_generator._seed, default_generator._offset
+    position = default_generator._position()
     try:
         yield
     finally:
         if enabled:
-            with _lock:
-                default_generator._seed, default_generator._offset = position
+            default_generator._move_to(*position)

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lamina._C import monitor as monitor
+from lamina._C import replay as replay
 from lamina._tensor import Tensor
 from lamina._types import Size
 from lamina._types import device as Device

@@ -1,7 +1,7 @@
 """What `lamina.compiler._staging` needs of the tape."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, final
+from typing import final
 
 from lamina import Tensor
 from lamina._C import Capture
@@ -12,25 +12,18 @@ class Abandoned(BaseException):
 def is_pending(value: object, /) -> bool:
     """Whether it is a tensor of one element that the graph has yet to compute."""
 
-def is_watching() -> bool:
+def is_speculating() -> bool:
     """Whether Python's writes may have to be undone: in a trial, or while `risk()` is not 0."""
 
 def capture() -> Capture: ...
 def is_fullgraph() -> bool: ...
 def break_graph(reason: str, /) -> None: ...
-def call_after(before: Callable[..., None], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Calls `before(function, args, kwargs)` if `is_watching()`, and then the function."""
 
 # Trials.
 
-def speculate[T](work: Callable[[], T], /) -> T: ...
 def call_under[T](flag: Tensor, holds: bool, arm: Callable[[], T], /) -> T: ...
 def truth(condition: Tensor, /) -> Tensor: ...
 def choose(selector: Tensor, options: Sequence[Tensor], /) -> Tensor: ...
-def chosen[T](value: T, /) -> T:
-    """For the result of `choose`, the option itself. Anything else stays as it is."""
-
-def count_choices() -> int: ...
 
 @final
 class Loop:
@@ -44,11 +37,13 @@ def new_loop(flag: Tensor, /) -> Loop: ...
 # The order of errors.
 
 def risk() -> int:
-    """Names the latest op that may yet raise, or is 0."""
+    """Names the latest op that may yet fail, or is 0."""
 
-def set_risk_listener(listener: Callable[[], None], /) -> None: ...
-def on_rollback(undo: Callable[[], None], /) -> None: ...
+def before_irreversible(action: str, /) -> None:
+    """Makes sure that eager mode would get this far. `action` is such as "calls `print`"."""
+
+def on_rollback(swap: Callable[[], None], prune: Callable[[], None] | None, /) -> None:
+    """See `UndoLog::Change` in frontend/capture/undo_log.h."""
+
 def raise_later(summary: str, action: Callable[[], object], /) -> None: ...
 def add_traceback(error: BaseException, file: str, function: str, line: int, /) -> None: ...
-def begin_catching() -> int: ...
-def end_catching(token: int, /) -> None: ...

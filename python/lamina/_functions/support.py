@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 import numpy as np
 
 from lamina import _C, _types
+from lamina._marks import unwatched
 from lamina._symbolic import as_integer
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Op(Protocol):
 
 
 class _Ops:
+    @unwatched
     def __getattr__(self, name: str) -> Op:
         op = getattr(_C.ops, name)
         setattr(self, name, op)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from lamina import _C, _types
+from lamina._marks import pure
 from lamina._tensor import Tensor
 
 __all__ = [
@@ -76,12 +77,14 @@ class autocast(contextlib.ContextDecorator):
         self._dtype = dtype
         self._enabled = enabled and dtype is not _types.float32
 
+    @pure
     def __enter__(self) -> Self:
         dtype = (self._dtype or get_autocast_dtype(self.device)) if self._enabled else None
         _enclosing.dtypes.append(_C.get_autocast(self.device))
         _C.set_autocast(self.device, dtype)
         return self
 
+    @pure
     def __exit__(self, *exception: object) -> None:
         _C.set_autocast(self.device, _enclosing.dtypes.pop())
 

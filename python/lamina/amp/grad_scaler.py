@@ -13,7 +13,7 @@ from lamina._tensor import Tensor
 from lamina.distributed._groups import ProcessGroup, live_groups
 from lamina.distributed._work import start
 from lamina.optim._fused import FusedOptimizer, has_fused_step
-from lamina.optim.optimizer import Optimizer
+from lamina.optim.optimizer import Optimizer, uses_learning_rate
 
 __all__ = ["GradScaler"]
 
@@ -85,6 +85,7 @@ class GradScaler:
         scaled = map(self.scale, outputs)
         return type(outputs)(scaled) if isinstance(outputs, list | tuple) else scaled
 
+    @uses_learning_rate
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divides the gradients by the scale now, for code that clips or reads them before `step`.
 
@@ -97,12 +98,13 @@ class GradScaler:
             raise RuntimeError(f"unscale_() follows {earlier}() for this optimizer; call update()")
         home, widens = self._scale.device, isinstance(updater_of(optimizer), FusedOptimizer)
 
-        @functools.cache
         def scale_and_flag(device: _types.device) -> tuple[Tensor, Tensor]:
-            flags.append(lamina.zeros((), dtype=_types.bool_, device=device))
-            return self._scale.to(device), flags[-1]
+            if device not in on_device:
+                flag = lamina.zeros((), dtype=_types.bool_, device=device)
+                on_device[device] = self._scale.to(device), flag
+            return on_device[device]
 
-        flags: list[Tensor] = []
+        on_device: dict[_types.device, tuple[Tensor, Tensor]] = {}
         scale_and_flag(home)
         with lamina.no_grad():
             for group in optimizer.param_groups:
@@ -113,7 +115,7 @@ class GradScaler:
                         grad.data = _C.ops.unscale(grad, *scale_and_flag(grad.device))
                     else:
                         _C.ops.unscale.into(grad, grad, *scale_and_flag(grad.device))
-        overflowed = _any(flags, home)
+        overflowed = _any([flag for _, flag in on_device.values()], home)
         for ranks in self._groups_in_step():
             label = "GradScaler's check for overflow"
             overflowed = (

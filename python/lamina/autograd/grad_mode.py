@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator
 from typing import Any, cast
 
 from lamina import _C
+from lamina._marks import pure
+from lamina.compiler._speculation import before_switch
 
 __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
 
@@ -20,10 +22,12 @@ class _GradMode:
         self._enabled = enabled
         self._outer: list[bool] = []
 
+    @pure
     def __enter__(self) -> None:
         self._outer.append(_C.is_grad_enabled())
         _C.set_grad_enabled(self._enabled)
 
+    @pure
     def __exit__(self, *exception: object) -> None:
         _C.set_grad_enabled(self._outer.pop())
 
@@ -84,11 +88,14 @@ class inference_mode(_BareDecorator):
 class set_grad_enabled(_GradMode):
     """Sets the mode at once. Used as a block, it restores the earlier mode at the end."""
 
+    @pure
     def __init__(self, mode: bool) -> None:
+        before_switch("grad mode")
         super().__init__(mode)
         super().__enter__()
         self._is_entered_early = True
 
+    @pure
     def __enter__(self) -> None:
         if not self._is_entered_early:
             super().__enter__()

@@ -7,8 +7,8 @@ from typing import Any, overload
 
 import lamina
 from lamina import _C
+from lamina.compiler._code import is_internal_file
 from lamina.compiler._replay import Replayer
-from lamina.compiler._staging import is_internal_file
 
 # What PyTorch's `mode` chooses between is always on here: kernels are fused and graphs replayed.
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lamina import _C, _types
+from lamina._marks import unwatched
 
 type Gpu = _types.DeviceLike | None
 
@@ -64,11 +65,13 @@ class device:
         self.idx = -1 if device is None or _is_negative(device) else index_of(device)
         self._previous: list[int] = []
 
+    @unwatched
     def __enter__(self) -> None:
         previous = current_device() if self.idx >= 0 else -1
         set_device(self.idx)
         self._previous.append(previous)
 
+    @unwatched
     def __exit__(self, *exception: object) -> None:
         set_device(self._previous.pop())
 

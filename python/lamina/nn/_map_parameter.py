@@ -9,8 +9,26 @@ from typing import Any, Self
 import numpy as np
 
 from lamina import _C
+from lamina._marks import pure
 from lamina._tensor import Tensor
+from lamina.compiler._speculation import outside_arms
 from lamina.nn.parameter import Parameter
+
+
+class _Lock:
+    """A compiled call may hold it while an earlier op may yet fail, but not in a staged arm."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    @pure
+    def __enter__(self) -> None:
+        outside_arms("uses a MapTensor, whose keys cannot depend on the path")
+        self._lock.acquire()
+
+    @pure
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
 
 
 class MapParameter(Parameter):
@@ -22,13 +40,13 @@ class MapParameter(Parameter):
 
     core: _C.Map
     # For calls that change the map. They take several ops, between which other threads may run.
-    lock: threading.RLock
+    lock: _Lock
     _pickles_itself = True
 
     def __new__(cls, mean: Tensor, std: float, seed: int, requires_grad: bool) -> Self:
         self = super().__new__(cls, mean.new_empty(0, *mean.shape), requires_grad)
         self.core = _C.new_map(mean, std, seed)
-        self.lock = threading.RLock()
+        self.lock = _Lock()
         return self
 
     @property

@@ -8,7 +8,7 @@ from lamina._tensor import Tensor
 from lamina.autograd import enable_grad, no_grad
 from lamina.nn._map_parameter import MapParameter
 from lamina.optim._loading import IMPLIED_SETTINGS, check_state
-from lamina.optim.optimizer import SCALAR_STATE, Optimizer, ParamsT
+from lamina.optim.optimizer import SCALAR_STATE, Optimizer, ParamsT, uses_learning_rate
 
 type Setting = float | Tensor
 
@@ -81,6 +81,7 @@ class FusedOptimizer(Optimizer):
     def _update(self, group: dict[str, Any]) -> Update:
         raise NotImplementedError
 
+    @uses_learning_rate
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. Returns what `closure` does, if given."""
         loss = None
@@ -120,7 +121,7 @@ class FusedOptimizer(Optimizer):
                     or last.device is not target.device
                 ):
                     self._fit_state(parameter, names)
-                buffers = map(state.__getitem__, names)
+                buffers = [state[name] for name in names]
             if skip_device is not None and skip_device is not target.device:
                 arguments = (arguments[0].to(target.device), *arguments[1:])
             op(target, grad, *buffers, *arguments)

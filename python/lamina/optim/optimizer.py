@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from lamina import _C, _types
+from lamina._marks import RuntimeScalar
 from lamina._tensor import Tensor
 from lamina.autograd import no_grad
 from lamina.nn._map_parameter import MapParameter, drop_or_zero_grad
@@ -36,6 +37,9 @@ class _Required:
 
 # As a default, marks a setting that each parameter group must give.
 required = _Required()
+
+# For the functions that pass the groups' "lr" to ops, or never read it.
+uses_learning_rate = RuntimeScalar("param_groups", key="lr")
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -151,6 +155,7 @@ class Optimizer:
             for key, chosen in places.items()
         }
 
+    @uses_learning_rate
     def _parameters(self) -> Iterator[Tensor]:
         return (parameter for group in self.param_groups for parameter in group["params"])
 

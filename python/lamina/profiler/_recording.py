@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import lamina.compiler  # noqa: F401  It tells the core which files are not the user's.
 from lamina import _C
+from lamina._marks import unwatched
 
 
 class Span(NamedTuple):
@@ -97,10 +98,12 @@ class record_function(contextlib.ContextDecorator):
     def _recreate_cm(self) -> "record_function":
         return record_function(self.name)  # A decorated function may run on several threads.
 
+    @unwatched
     def __enter__(self) -> Self:
         self._starts.append(time.monotonic_ns())
         return self
 
+    @unwatched
     def __exit__(self, *exception: object) -> None:
         start = self._starts.pop()
         for recording in _running:

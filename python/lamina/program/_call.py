@@ -1,15 +1,13 @@
 """Traces one call of a model, without running it."""
 
-import contextlib
 import inspect
 import random as python_random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import lamina
 from lamina import _C, nn, random
 from lamina._tensor import Tensor
-from lamina.compiler._staging.journal import thread
 from lamina.program._program import named_leaves
 from lamina.program._specs import InputSpec, size_names
 from lamina.program._steps import Steps
@@ -63,15 +61,6 @@ def losses_and_outputs(result: Any) -> tuple[list[Tensor], list[Tensor]]:
     return [output for output in outputs if output.ndim == 0], outputs
 
 
-@contextlib.contextmanager
-def _forgetting_staged_state() -> Iterator[None]:
-    """Staging keeps notes for the end of a compiled call, which a traced one never reaches."""
-    try:
-        yield
-    finally:
-        thread.merged, thread.undos = {}, {}
-
-
 def invoke_plainly(model: nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Any:
     return model(*args, **kwargs)
 
@@ -120,7 +109,7 @@ class Call:
 
     def trace(self, log: _C.program.DecisionLog, fills_caches: bool) -> _C.program.TracedCall:
         """Records a call. What it decides on the dynamic sizes goes into `log`."""
-        with random.fork_rng(), _forgetting_staged_state():
+        with random.fork_rng():
             # Each trace has a stream of its own, which shows the numbers that come from it.
             random.manual_seed(self._draws.getrandbits(62))
             random._reserve_draws(self._draws.getrandbits(40))

@@ -1,5 +1,7 @@
 """Runs every entry of the `cases_*.py` files beside this one."""
 
+import re
+
 import pytest
 
 import lamina
@@ -27,6 +29,31 @@ def test_values_and_gradients(case, trials, mode, device):
 @pytest.mark.parametrize("error", entries("ERRORS"))
 def test_errors(error, mode, device):
     check_error(error, mode, device)
+
+
+def is_stageable(case):
+    """`bernoulli` draws and then may raise, and adaptive `roi_align` reads its boxes."""
+    return case.one_graph and not re.match(r"bernoulli|roi_align_[\d.]+_-1", case.name)
+
+
+@pytest.mark.parametrize("case", [c for c in entries("CASES") if is_stageable(c.values[0])])
+def test_it_can_be_staged_in_an_arm(case):
+    """So none of the Python behind it has an effect that cannot be undone."""
+
+    def run():
+        case.run(lamina, *[each.clone() for each in inputs])
+
+    @lamina.compile(fullgraph=True)
+    def function(flag):
+        if flag.logical_not():
+            run()
+        else:
+            run()
+        return flag
+
+    inputs, _ = trials_of(case, False)[0].tensors(lamina, "cpu")
+    run()  # It may import a module.
+    assert function(lamina.tensor(True)).item()
 
 
 @pytest.mark.only_with("exhaustive")

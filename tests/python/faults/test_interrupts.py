@@ -1,5 +1,6 @@
 """Ctrl-C. Delays are in the main thread's processor time, which other load cannot stretch."""
 
+import gc
 import itertools
 import os
 import signal
@@ -9,6 +10,7 @@ import time
 import pytest
 
 import lamina
+from lamina._marks import unwatched
 from tests.python.faults.children import in_child
 
 
@@ -34,16 +36,19 @@ def kernels_compiled():
     return lamina.compiler.stats()["kernels_compiled"]
 
 
-def interrupt_a_step(phase):
+def interrupt_a_step(phase, checks_first):
     weight = lamina.ones(1000, requires_grad=True)
     optimizer = lamina.optim.SGD([weight], lr=1)
-    traced = threading.Event()
+    traced, steps = threading.Event(), []
 
     @lamina.compile
     def step(sizes, repeats=0):
+        if checks_first:
+            assert weight.sum().isfinite()
         optimizer.zero_grad()
         weight.sum().backward()
         optimizer.step()
+        steps.append(1)
         y = weight.detach()
         for _ in range(repeats):
             y = y.sin().flip(0) + y.sum()
@@ -51,25 +56,37 @@ def interrupt_a_step(phase):
         for count, size in enumerate(sizes):
             results.append(y[:size].softmax(0))  # Each size needs a kernel of its own.
             if phase == "tracing" and count == 900:
-                traced.set()
-        traced.set()
+                announce()
+        announce()
         return results
 
+    announce = unwatched(lambda: traced.set())
     before = kernels_compiled()
     work, is_under_way = {
-        "tracing": (lambda: step(itertools.cycle(range(2, 1000))), traced.is_set),
+        "tracing": (lambda: step(Endless()), traced.is_set),
         "passes": (lambda: step([5], repeats=30_000), traced.is_set),
         "kernels": (lambda: step(range(2, 1000)), lambda: kernels_compiled() > before + 5),
     }[phase]
     seconds = seconds_to_stop(work, is_under_way)
-    assert weight.grad is None and weight.tolist() == [1] * 1000
-    assert step([2])[0].tolist() == [0.5, 0.5] and weight.tolist() == [0] * 1000
+    gc.collect()  # The traceback holds the results, which would all have to be computed.
+    # The call has ended before the op that could raise, and without one where it had got to.
+    count = 0 if checks_first else 1
+    assert (len(steps), weight.tolist()) == (count, [1 - count] * 1000)
+    assert (weight.grad is None) if checks_first else weight.grad.tolist() == [1] * 1000
+    assert step([2])[0].tolist() == [0.5, 0.5] and weight.tolist() == [-count] * 1000
     return seconds
 
 
+class Endless:
+    def __iter__(self):
+        return itertools.cycle(range(2, 1000))
+
+
+@pytest.mark.parametrize("checks_first", [True, False])
 @pytest.mark.parametrize("phase", ["tracing", "passes", "kernels"])
-def test_a_compilation_stops_and_its_step_has_not_happened(phase, tmp_path):
-    assert in_child(interrupt_a_step, phase, LAMINA_CACHE_DIR=tmp_path, LAMINA_VERIFY_IR="") < 2
+def test_a_compilation_stops_and_counter_and_weights_agree(phase, checks_first, tmp_path):
+    variables = {"LAMINA_CACHE_DIR": tmp_path, "LAMINA_VERIFY_IR": ""}
+    assert in_child(interrupt_a_step, phase, checks_first, **variables) < 2
 
 
 def interrupt_a_loop():

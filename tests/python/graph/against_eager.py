@@ -5,31 +5,20 @@ For a long run, which prints each failing program cut down to the statements tha
     ./dev run python -m tests.python.graph.against_eager FIRST_SEED COUNT
 """
 
+import contextlib
 import dataclasses
-import io
 import itertools
+import signal
 import sys
 
 import numpy as np
 
 import lamina
 from tests.python.graph.python_programs import generate
+from tests.python.graph.python_state import State
 
 CALLS = 4
 TOLERANCE = 1e-9
-
-
-class State:
-    """What outlives a call."""
-
-    def __init__(self):
-        self.calls, self.log, self.seen = 0, [], {}
-        self.output, self.numbers, self.tickets = io.StringIO(), itertools.count(), 0
-
-    @property
-    def ticket(self):
-        self.tickets += 1
-        return self.tickets
 
 
 def tensors_in(value):
@@ -63,9 +52,10 @@ class Runner:
         random = np.random.default_rng([self.program.seed, call])
         leaves = [
             lamina.tensor(random.uniform(-1, 1, shape), requires_grad=bool(self.program.backward))
-            for shape in [3] * 6 + [(4, 3)]
+            for shape in [3] * 9 + [(4, 3)]
         ]
-        a, b, vector, *xs, table = (leaf.clone() for leaf in leaves)
+        a, b, vector, *others, table = (leaf.clone() for leaf in leaves)
+        xs = others[:3]
         if random.random() < 0.2:
             b, xs[0] = xs[1], table[0]
         index = lamina.tensor(int(random.choice([0, 1, 1, 2, 2, 3, 5])))
@@ -73,38 +63,59 @@ class Runner:
         state.vector, state.flag = vector, bool(random.integers(2))
         state.position, state.scale = int(random.integers(3)), float(random.choice([0.5, -0.25]))
         state.links = lamina.tensor(random.permutation(3))
+        state.renew(others[3:])
         lamina.manual_seed(call)
-        try:
-            result = self.step(a, b, index, xs, table)
-            if self.program.backward == "outside" and not isinstance(loss := loss_of(result), int):
-                loss.backward()
-        except Exception as error:
-            if "modified by an inplace operation" in str(error):
-                return None  # Graph mode may have kept a copy, and so need not raise.
-            is_users = isinstance(error, ValueError | AssertionError)
-            result = [type(error).__name__, error.args if is_users else None]
-        seen = [[key, value] for key, value in state.seen.items()]
+        with self._surroundings() as settings:
+            result = self._outcome(a, b, index, xs, table)
+        state.check_sightings()
         return {
             "result": result,
             "arguments": [a, b, index, xs, table, state.links],
-            "state": [state.vector, state.calls, list(state.log), seen, self.module["total"]],
-            "effects": [
-                state.output.getvalue(),
-                state.tickets,
-                repr(state.numbers),
-                lamina.rand(1),
-            ],
+            "tensors": state.tensors(),
+            "state": [*state.observed(), self.module["total"]],
+            "settings": [*settings, lamina.rand(1)],
             "gradients": [leaf.grad for leaf in leaves],
         }
+
+    def _outcome(self, *arguments):
+        try:
+            result = self.step(*arguments)
+            if self.program.backward == "outside" and not isinstance(loss := loss_of(result), int):
+                loss.backward()
+        except (Exception, KeyboardInterrupt) as error:
+            if isinstance(error, KeyboardInterrupt) and not self.state.interrupts:
+                raise
+            is_users = isinstance(error, ValueError | AssertionError)
+            return [type(error).__name__, error.args if is_users else None]
+        return result
+
+    @contextlib.contextmanager
+    def _surroundings(self):
+        """Gives a list that gets the settings which the call has left."""
+        settings, handlers = [], {}
+        if "signal" in "".join(self.program.body):
+            handlers[signal.SIGUSR1] = signal.signal(signal.SIGUSR1, self.state.on_signal)
+            handlers[signal.SIGINT] = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            yield settings
+        finally:
+            settings += [lamina.is_grad_enabled(), lamina.is_autocast_enabled("cpu")]
+            settings += [lamina.get_default_dtype(), lamina.get_default_device()]
+            lamina.set_grad_enabled(True)
+            lamina.set_default_dtype(lamina.float32)
+            lamina.set_default_device(None)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
 
 def _compare(actual, expected, at):
     assert type(actual) is type(expected), f"{at}: {actual!r}, not {expected!r}"
     if isinstance(expected, lamina.Tensor):
-        facts = [(t.dtype, t.shape, t.requires_grad) for t in (actual, expected)]
+        facts = [(t.dtype, t.shape, t.requires_grad, vars(t)) for t in (actual, expected)]
         assert facts[0] == facts[1], f"{at}: {facts[0]}, not {facts[1]}"
-        arrays = [np.array(t.tolist()) for t in (actual, expected)]
-        np.testing.assert_allclose(*arrays, rtol=TOLERANCE, atol=TOLERANCE, err_msg=at)
+        values = [t.tolist() for t in (actual, expected)]
+        if values[0] != values[1]:
+            np.testing.assert_allclose(*values, rtol=TOLERANCE, atol=TOLERANCE, err_msg=at)
     elif isinstance(expected, dict):
         assert list(actual) == list(expected), f"{at}: other keys"
         for key in expected:
@@ -118,23 +129,28 @@ def _compare(actual, expected, at):
 
 
 def _sharing(observed):
-    tensors = tensors_in([observed["result"], observed["arguments"], observed["state"][0]])
-    arrays = [tensor.detach().numpy() for tensor in tensors]
-    pairs = itertools.combinations(range(len(arrays)), 2)
-    return [(i, j) for i, j in pairs if np.shares_memory(arrays[i], arrays[j])]
+    """Which tensors are one object, and which others share memory."""
+    tensors = tensors_in([observed[part] for part in ("result", "arguments", "tensors", "state")])
+    firsts = {}
+    identities = [firsts.setdefault(id(tensor), (i, tensor))[0] for i, tensor in enumerate(tensors)]
+    pairs = itertools.combinations([(i, each.detach().numpy()) for i, each in firsts.values()], 2)
+    return identities, [(i, j) for (i, a), (j, b) in pairs if np.shares_memory(a, b)]
 
 
 def check(program):
     """Raises unless the modes agree. Returns whether the program never broke its graph."""
     run_eagerly, run_graph = Runner(program, compiled=False), Runner(program, compiled=True)
     for call in range(CALLS):
-        eager = run_eagerly(call)
-        if eager is None:
-            break
-        graph = run_graph(call)
+        eager, graph = run_eagerly(call), run_graph(call)
         _compare(graph, eager, f"call {call}")
         _compare(_sharing(graph), _sharing(eager), f"call {call}: the tensors that share memory")
-    return "broke" not in lamina.explain(run_graph.step)
+    is_whole = "broke" not in lamina.explain(run_graph.step)
+    if "state.signal()" in "".join(program.body):
+        # After Ctrl-C the counters must agree, and every tensor must have a value.
+        run_graph.state.interrupts = True
+        for tensor in tensors_in(run_graph(CALLS)):
+            tensor.tolist()
+    return is_whole
 
 
 def _failure(program):
@@ -151,7 +167,7 @@ def _smaller_bodies(body):
     depths = [len(line) - len(line.lstrip()) for line in lines]
     for first in reversed(range(len(lines))):
         ends = (end for end in range(first + 1, len(lines)) if depths[end] <= depths[first])
-        if not lines[first].lstrip().startswith(("n", "if n")):  # Loops end thanks to these.
+        if not lines[first].lstrip().startswith(("n", "if n", "own")):  # Loops end thanks to these.
             yield lines[:first] + lines[next(ends, len(lines)) :]
 
 

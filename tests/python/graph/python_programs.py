@@ -1,7 +1,10 @@
 """A seeded generator of random programs that use Python freely.
 
 They branch and loop on tensors, index containers, take views, write in place, raise, catch, and
-change state that outlives the call. All vectors have one type, so that most statements are valid
+change state that outlives the call: containers and their subclasses, iterators, NumPy arrays and
+lamina's settings. They run out of memory, use threads and get signals.
+
+All vectors have one type, so that most statements are valid
 and most branches can be staged; some are not, on purpose.
 """
 
@@ -12,6 +15,24 @@ import random
 VECTORS = ("a", "b", "c", "d")
 INDICES = ("i", "j")
 DEEPEST = 3
+THEMES = (
+    "containers",
+    "iterators",
+    "numpy",
+    "settings",
+    "identity",
+    "memory",
+    "signals",
+    "threads",
+)
+HELD = (
+    'state.batch["y"]',
+    'state.ordered["x"]',
+    "state.queue[0]",
+    "state.dots.vector",
+    "state.slots.vector",
+    "state.module.vector",
+)
 
 HEADER = """\
 def program(lib, a, b, i, xs, table, state):
@@ -22,6 +43,9 @@ def program(lib, a, b, i, xs, table, state):
 FOOTER = "    return a, b, c, d, i, j, ys, record, steps\n"
 
 HELPERS = """\
+import signal, threading
+import numpy as np
+
 total = 0
 
 def halve_if_large(x):
@@ -46,6 +70,20 @@ def count_down(x, n):
 def bump(items, x):
     items[0] = items[-1] + x
     items[1].mul_(0.5)
+
+def in_thread(function, *arguments):
+    results = []
+    def work():
+        try:
+            results.append(function(*arguments))
+        except RuntimeError as error:
+            results.append(error)
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    if isinstance(results[0], RuntimeError):
+        raise results[0]
+    return results[0]
 """
 
 
@@ -82,6 +120,8 @@ class Generator:
         self.backward = self.pick(None, None, "inside", "outside")
         # Most programs keep to what can be staged, or little would be.
         self.wildness = self.pick(0, 0.1, 0.4, 1)
+        # Each kind of outside state is in only some programs, and there often enough to matter.
+        self.themes = {theme for theme in THEMES if self.chance(0.25)}
         self.depth = self.loops = self.counters = 0
 
     def generate(self):
@@ -126,6 +166,8 @@ class Generator:
         """A vector that exists already, and may be assigned."""
         sequence = self.pick("xs", "ys", "table")
         others = (f"{sequence}[{self.index()}]", 'record["u"]', "record[0, 1]", "state.vector")
+        if "containers" in self.themes and self.chance(0.25):
+            return self.pick(*HELD)
         return self.name() if self.chance(0.55) else self.pick(others[0], *others)
 
     def fresh(self):
@@ -291,6 +333,139 @@ class Generator:
             "state.log.append(next(state.numbers))",
         )
 
+    # Statements of one theme.
+
+    def change_container(self):
+        key, x = self.pick('"x"', '"y"', '"w"'), self.name()
+        return self.pick(
+            f"state.batch[{key}] = {self.fresh()}",
+            f"state.ordered[{key}] = {x}",
+            f"{x} = state.batch.pop('z', {x})",
+            f"state.batch.update(w={x})",
+            "state.ordered.move_to_end('x')",
+            f"state.queue.{self.pick('append', 'appendleft')}({x})",
+            f"state.tags.{self.pick('add', 'discard')}({self.random.randrange(20)})",
+            f"state.counts.update([{key}])",
+            f"state.counts[{key}] += 1",
+            f"state.groups[{key}].append(steps)",
+            f"steps += len(state.groups[{key}])",
+            f"state.stack.push({x}.sum())",
+            f"state.{self.pick('dots', 'slots', 'kind')}.count += 1",
+            f"setattr(state.slots, 'vector', {x})",
+            f"{x} = state.cached + 0",
+            "list(map(state.log.append, [1]))",
+        )
+
+    def loop_over_container(self):
+        x = self.name()
+        name = self.pick("batch", "ordered")
+        head, first = self.pick(
+            (f"key, {x} in state.{name}.items()", [f"state.{name}[key] = {self.vector()}"]),
+            (f"{x} in state.{name}.values()", []),
+            (f"{x} in reversed(state.{name}.values())", []),
+            (f"{x} in state.queue", []),
+        )
+        if first and self.chance(0.7):
+            first = [f"if {self.condition()}:\n{indented(first)}"]
+        return self.nested(f"for {head}", True, first, self.exit())
+
+    def loop_over_iterator(self):
+        x, y = self.random.sample(VECTORS, 2)
+        self.counters += 1
+        own = f"own{self.counters}"
+        head = self.pick(
+            f"{x} in state.{self.pick('stream', 'cursor', 'generator')}",
+            f"{x}, {y} in zip(state.stream, state.stream)",
+            f"{x}, {y} in zip({own}, {own})",
+            f"{x} in {own}",
+            f"{x}, {y} in zip(xs, reversed(ys))",
+            f"_, ({x}, {y}) in enumerate(zip(table[:2], ys))",
+            f"{x} in map(lib.sin, xs)",
+            f"{x} in (each * 0.5 for each in xs)",
+        )
+        loop = self.nested(f"for {head}", True, last=self.exit())
+        if own not in head:
+            return loop
+        return f"{own} = iter([a, b, c, d])\n{loop}\nsteps += len(list({own}))"
+
+    def exit(self):
+        return [f"if {self.condition()}:\n    break"] if self.chance(0.6) else []
+
+    def step_iterator(self):
+        x, source = self.name(), f"state.{self.pick('stream', 'cursor', 'generator')}"
+        return self.pick(
+            f"{x} = next({source}, {x})",
+            f"{x} = sum({source}, {x})",
+            f"{x}, *_ = [*{source}, {x}]",
+            f"{x} = next(iter(ys))",
+            f"steps += len([each for _, each in zip(range(1), {source})])",
+        )
+
+    def use_numpy(self):
+        return self.pick(
+            "state.view[0] += 1",
+            "state.array[::2] = steps",
+            "np.add(state.array, 1, out=state.array)",
+            "np.round(state.array + 1.2, 0, state.array)",
+            "state.array.fill(2)",
+            "window = state.array[2:]\nwindow += 1",
+            f"{self.name()} = {self.name()} + lib.tensor(np.ones(3) * state.view.sum())",
+            f"{self.name()} = {self.name()} + lib.from_numpy(state.array)[:3]",
+        )
+
+    def change_setting(self):
+        return self.pick(
+            f"lib.set_grad_enabled({self.pick(True, False)})",
+            f"lib.manual_seed({self.random.randrange(9)})",
+            f"lib.set_default_dtype(lib.{self.pick('float32', 'float64')})",
+            "lib.set_default_device('cpu:1')",
+            f"state.module.{self.pick('eval', 'train')}()",
+            f"{self.name()} = {self.name()}.detach().requires_grad_() + 0",
+        )
+
+    def with_block(self):
+        managers = ("lib.no_grad()", "lib.set_grad_enabled(False)", "lib.autocast('cpu')")
+        return self.nested(f"with {self.pick(*managers, 'state.section()')}")
+
+    def look_at_identity(self):
+        x, y, z = self.name(), self.place(), self.name()
+        return self.pick(
+            f"state.log.append({x} in {{{y}, {z}}})",
+            f"state.log.append({{{y}: 1, {z}: 2}}.get({x}, 0))",
+            f"state.log.append(id({x}) == id({y}))",
+            f"state.log.append(len(set([{x}, {y}, {z}])))",
+            f"state.log.append(any(each is {x} for each in xs))",
+            f"state.log.append(getattr({x}, 'tag', None))",
+            f"state.log.append([type({x}).__name__, isinstance({z}, lib.nn.Parameter)])",
+            f"{y}.tag = steps",
+            f"{x} = lib.nn.Parameter({x}.detach(), requires_grad=False)",
+            f"state.log.append(({x}, [{z}]))",
+        )
+
+    def run_out_of_memory(self):
+        return (
+            f"if {self.condition()}:\n    state.log.append(lib.ones(1 << 46))"
+            if self.chance(0.5)
+            else "if state.position == 2:\n    state.log.append(lib.ones(1 << 46))"
+        )
+
+    def get_signal(self):
+        return self.pick(
+            "state.tick()",
+            "state.tick()\nstate.signal()",
+            "state.signal()",
+            "signal.raise_signal(signal.SIGUSR1)",
+        )
+
+    def use_thread(self):
+        x, y = self.name(), self.place()
+        return self.pick(
+            "state.tick()\nstate.start_reader()",
+            f"{x} = in_thread(lib.sin, {y})",
+            f"in_thread({y}.detach().mul_, 0.5)",
+            f"state.log.append(round(in_thread(lambda t: t.sum().item(), {y}), 6))",
+        )
+
 
 def _always(weight):
     return lambda generator: weight
@@ -302,6 +477,10 @@ def _if_shallow(weight):
 
 def _wild(weight):
     return lambda generator: weight * (generator.wildness if generator.depth else 1)
+
+
+def _of_theme(theme, weight):
+    return lambda generator: weight(generator) * (theme in generator.themes)
 
 
 STATEMENTS = {
@@ -319,6 +498,17 @@ STATEMENTS = {
     Generator.catch: _if_shallow(0.6),
     Generator.change_state: _wild(2),
     Generator.leave_the_graph: _wild(0.6),
+    Generator.change_container: _of_theme("containers", _always(4)),
+    Generator.loop_over_container: _of_theme("containers", _if_shallow(3)),
+    Generator.loop_over_iterator: _of_theme("iterators", _if_shallow(4)),
+    Generator.step_iterator: _of_theme("iterators", _always(2)),
+    Generator.use_numpy: _of_theme("numpy", _always(3)),
+    Generator.change_setting: _of_theme("settings", _always(2)),
+    Generator.with_block: _of_theme("settings", _if_shallow(4)),
+    Generator.look_at_identity: _of_theme("identity", _always(4)),
+    Generator.run_out_of_memory: _of_theme("memory", _always(1.5)),
+    Generator.get_signal: _of_theme("signals", _always(4)),
+    Generator.use_thread: _of_theme("threads", _always(3)),
 }
 
 

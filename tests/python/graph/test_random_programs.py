@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from lamina.compiler._staging import journal
+from lamina.compiler._speculation import places
 from tests.python.graph import against_eager, differential, numpy_model, python_programs
 from tests.python.graph.programs import generate
 
@@ -37,6 +37,6 @@ def test_a_leaked_effect_is_found(monkeypatch):
     body = ["if a.sum() > 99:\n    state.calls += 1"]
     program = dataclasses.replace(python_programs.generate(0), body=body)
     against_eager.check(program)
-    monkeypatch.setattr(journal.Attribute, "read", lambda place: 7)
+    monkeypatch.setattr(places.Entry, "read", lambda place: 7)
     with pytest.raises(AssertionError, match="state"):
         against_eager.check(program)

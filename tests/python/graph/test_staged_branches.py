@@ -346,13 +346,13 @@ def _swallows(counter):
 
 
 EFFECTS = {
-    "changes Python's state": lambda counter: counter.next,
-    "calls `list.append`": lambda counter: counter[0],
+    "`reads` of a Counter": lambda counter: counter.next,
+    "what a list holds": lambda counter: counter[0],
     "a defaultdict": lambda counter: len(counter.rows["new"]) + 1,
     "advances an iterator": lambda counter: sum(
         k for _, k in zip([0], counter.items, strict=False)
     ),
-    "a list": lambda counter: len(list(map(counter.lines.append, [1]))),
+    "passes `list.append`": lambda counter: len(list(map(counter.lines.append, [1]))),
     "calls `print`": _swallows,
     "length": lambda counter: counter.lines.append(1) or 1,
 }

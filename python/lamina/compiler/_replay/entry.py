@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import lamina
+from lamina import random
 from lamina._C import replay as core
+from lamina._marks import hook
 from lamina.compiler._replay.footprint import Declined
 from lamina.compiler._replay.result import Builder, Result
 from lamina.compiler._replay.snapshot import Label, Snapshot
@@ -20,6 +21,7 @@ class Recording:
         self.variables = guards.check(root)[2]
         self.reads_offsets = reads_offsets
 
+    @hook
     def call(self, body: Callable[[], Any]) -> Any:
         return body() if self.recorder is None else self.recorder.call(body)
 
@@ -94,21 +96,15 @@ class Entry:
                 (picks[pick], variables[position], count)
                 for (pick, position), count in zip(self.generators, self._draws, strict=True)
             ]
-            if _move([(generator, start, start + count) for generator, start, count in wanted]):
+            if random._move_offsets(
+                [(generator, start, start + count) for generator, start, count in wanted]
+            ):
                 reserved.extend(wanted)
             return bool(reserved)
 
         values = core.replay(self.guards, self.recipe, root, reserve)
         if values == core.FAILED:
-            _move([(generator, start + count, start) for generator, start, count in reserved])
+            random._move_offsets(
+                [(generator, start + count, start) for generator, start, count in reserved]
+            )
         return values
-
-
-def _move(moves: list[tuple[Any, int, int]]) -> bool:
-    """Takes generators from one offset to another, unless another thread has drawn from one."""
-    with lamina.random._lock:
-        if any(generator._offset != start for generator, start, _ in moves):
-            return False
-        for generator, _, end in moves:
-            generator._offset = end
-    return True

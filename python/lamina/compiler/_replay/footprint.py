@@ -1,123 +1,35 @@
-"""Watches one call through `sys.monitoring`, and notes the names that its instructions use."""
+"""Observes one call, and notes the names that its instructions use."""
 
-import dis
-import functools
-import os
-import re
+import string
 import sys
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from sys import monitoring
 from types import CodeType, FrameType, ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from lamina._C import staging as core
-from lamina.compiler._staging.calls import known
-from lamina.compiler._staging.effects import is_internal_file, words
-from lamina.compiler._staging.journal import thread
+from lamina._C import monitor
+from lamina._marks import RuntimeScalar
+from lamina.compiler._code import bytecode_of, is_internal_file, known
+from lamina.compiler._cpython import Use
+from lamina.compiler._replay import natives
+from lamina.compiler._speculation import effects
+from lamina.compiler._speculation.effects import Call, Effect
+from lamina.compiler._speculation.instructions import call_of
 
-_TOOL = monitoring.OPTIMIZER_ID
-_EVENTS = monitoring.events
-_COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# Code whose state is caches, and that acts only on what it is given.
-_TRANSPARENT = (
-    _COMPILER + "_replay" + os.sep,
-    _COMPILER + "_staging" + os.sep,
-    os.path.dirname(re.__file__) + os.sep,
-    "<frozen importlib",
-)
-
-# Builtins that see more of their first argument than a name in the code shows.
-REFLECTIVE = {each.__name__: each for each in (dir, getattr, hasattr, hash, id, vars)}
 # Attributes that lead to all the others, and ones that lead to what no guard covers.
-_OPENING = words(
-    "__delattr__ __dict__ __dir__ __getattribute__ __getstate__ __reduce__ __reduce_ex__"
-    " __setattr__"
-)
-_HIDDEN = words(
-    "__closure__ __defaults__ __globals__ __kwdefaults__ __subclasses__ _base _version cache_clear"
-    " cache_info dump gi_frame tb_frame tofile"
-)
-_FORMATS_ATTRIBUTE = re.compile(r"\{[\w\[\]]*\.[^\W\d]")
-
-type _Kind = Literal["attribute", "cell", "global", "import", "refused"]
-
-_KINDS: dict[str, _Kind] = {
-    **dict.fromkeys(words("LOAD_ATTR LOAD_SUPER_ATTR STORE_ATTR DELETE_ATTR"), "attribute"),
-    **dict.fromkeys(words("LOAD_DEREF STORE_DEREF DELETE_DEREF"), "cell"),
-    **dict.fromkeys(words("LOAD_GLOBAL STORE_GLOBAL DELETE_GLOBAL"), "global"),
-    "IMPORT_FROM": "attribute",
-}
+_OPENING = frozenset([
+    "__delattr__", "__dict__", "__dir__", "__getattribute__", "__getstate__", "__reduce__",
+    "__reduce_ex__", "__setattr__",
+])  # fmt: skip
+_HIDDEN = frozenset([
+    "__closure__", "__defaults__", "__globals__", "__kwdefaults__", "_base", "_version",
+    "gi_frame", "tb_frame",
+])  # fmt: skip
 
 
 class Declined(Exception):
     """A call cannot be replayed. Has the place (" at file:line") and the reason."""
-
-
-class _Use(NamedTuple):
-    kind: _Kind
-    name: str  # Or the reason for a refusal.
-    line: int | None
-
-
-class _Uses:
-    """What each instruction of one code object names, by offset."""
-
-    def __init__(self, code: CodeType) -> None:
-        self.at: dict[int, list[_Use]] = {}
-        self.second_arguments: dict[int, str] = {}  # Of calls, where they are constant.
-        # A prefix stands for its instruction, and takes the jumps to it.
-        instructions: list[dis.Instruction] = []
-        prefixes: list[dis.Instruction] = []
-        for instruction in dis.get_instructions(code):
-            prefixes.append(instruction)
-            if instruction.opname == "EXTENDED_ARG":
-                continue
-            instructions.append(instruction._replace(is_jump_target=prefixes[0].is_jump_target))
-            line = instruction.positions.lineno if instruction.positions else None
-            uses = [_Use(*use, line) for use in _named_by(instructions[-3:])]
-            self.at.update({prefix.offset: uses for prefix in prefixes if uses})
-            if (name := _second_argument(instructions[-3:])) is not None:
-                self.second_arguments[instruction.offset] = name
-            prefixes = []
-
-
-def _named_by(latest: list[dis.Instruction]) -> Iterator[tuple[_Kind, str]]:
-    """For the last of a few instructions."""
-    *before, instruction = latest
-    name = instruction.argval
-    if instruction.opname in _KINDS:
-        yield _KINDS[instruction.opname], name
-    match instruction.opname:
-        case "LOAD_GLOBAL" if name in REFLECTIVE:
-            # In rewritten code, `callee` gets the function first.
-            is_called = (instruction.arg or 0) & 1 or before[-1].argval == "callee"
-            if not is_called:
-                yield "refused", f"it passes `{name}` to other code"
-        case "LOAD_CONST" if isinstance(name, str) and _FORMATS_ATTRIBUTE.search(name):
-            yield "refused", "a format string reads attributes"
-        case "IMPORT_NAME":
-            yield ("refused", "it has a relative import") if before[0].argval else ("import", name)
-        case "LOAD_BUILD_CLASS" | "LOAD_NAME":
-            yield "refused", "it defines a class, or imports a module"
-        case "MATCH_CLASS":
-            if instruction.arg:
-                yield "refused", "it matches the attributes of a class by position"
-            for attribute in before[-1].argval:
-                yield "attribute", attribute
-
-
-def _second_argument(latest: list[dis.Instruction]) -> str | None:
-    call = latest[-1]
-    if call.opname != "CALL" or call.arg not in (2, 3):
-        return None
-    second, *others = latest[-call.arg :]
-    is_straight = not any(each.is_jump_target for each in others)
-    is_last_simple = latest[-2].opname in ("LOAD_CONST", "LOAD_FAST")
-    is_text = second.opname == "LOAD_CONST" and type(second.argval) is str
-    return second.argval if is_straight and is_last_simple and is_text else None
 
 
 @dataclass
@@ -134,8 +46,8 @@ class Footprint:
     # Classes, and modules, of which any attribute may have been read, in any instance.
     opened: set[int] = field(default_factory=set)
     identified: set[int] = field(default_factory=set)  # Objects whose address has been read.
-    # The functions that use each attribute: lamina's by their names, and all others as "".
-    users: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # Those of the attributes that are used other than as a `RuntimeScalar`.
+    constants: set[str] = field(default_factory=set)
     places: dict[str, str] = field(default_factory=dict)  # Where the user's code first has a name.
     refusal: tuple[str, str] | None = None
 
@@ -145,15 +57,14 @@ class Footprint:
 
     def has_run(self, code: CodeType) -> bool:
         """Itself, or as a twin."""
-        return id(code) in self.codes or not self.codes.keys().isdisjoint(
-            map(id, known(code).twins.values())
-        )
+        return id(code) in self.codes or id(known(code).twin) in self.codes
 
     def absorb(self, other: "Footprint") -> bool:
         """Adds what another call has used. Returns whether any of it is new."""
         size = self._size()
         self.codes |= other.codes
         self.attributes |= other.attributes
+        self.constants |= other.constants
         self.cells |= other.cells
         self.imports |= other.imports
         self.opened |= other.opened
@@ -161,120 +72,108 @@ class Footprint:
         self.places = other.places | self.places
         for namespace, names in other.namespaces.items():
             self.namespaces[namespace] |= names
-        for name, users in other.users.items():
-            self.users[name] |= users
         return self._size() > size
 
     def _size(self) -> int:
-        named = (self.codes, self.attributes, self.cells, self.imports, self.opened)
-        return sum(map(len, (*named, *self.namespaces.values(), *self.users.values())))
+        named = (self.codes, self.attributes, self.constants, self.cells, self.imports, self.opened)
+        return sum(map(len, (*named, *self.namespaces.values())))
 
 
 class _Run:
-    """One code object, in the call that is watched."""
+    """One code object, in the call that is observed."""
 
     def __init__(self, code: CodeType, frame: FrameType) -> None:
         self.code = code
-        self.offsets: list[int] = []
+        self.uses: dict[tuple[int, Use], None] = {}  # With their offsets, in order.
+        self.offsets: set[int] = set()
         self.namespaces: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
-        self.is_internal = is_internal_file(code.co_filename)
+        self._is_internal = is_internal_file(code.co_filename)
         caller: FrameType | None = frame
         while caller is not None and is_internal_file(caller.f_code.co_filename):
             caller = caller.f_back
-        self.place = f" at {caller.f_code.co_filename}:{caller.f_lineno}" if caller else ""
+        self._place = f" at {caller.f_code.co_filename}:{caller.f_lineno}" if caller else ""
 
-    def place_of(self, use: _Use) -> str:
-        is_exact = use.line is not None and not self.is_internal
-        return f" at {self.code.co_filename}:{use.line}" if is_exact else self.place
+    def place_of(self, offset: int) -> str:
+        if self._is_internal:
+            return self._place
+        line = next(line for _, end, line in self.code.co_lines() if offset < end)
+        return self._place if line is None else f" at {self.code.co_filename}:{line}"
 
 
-class _Watcher:
-    """Events are shared by all threads, so only one call is watched at a time."""
-
-    current: "_Watcher | None" = None
-
-    def __init__(self, footprint: Footprint) -> None:
-        self.thread = threading.get_ident()
-        self._footprint = footprint
+class _Observer:
+    def __init__(self) -> None:
+        self.footprint = Footprint()
         self._runs: dict[int, _Run] = {}
-        self._reflections: set[tuple[int, int, int]] = set()  # A code, an offset and a class.
 
-    def start(self) -> None:
-        _Watcher.current = self
-        monitoring.register_callback(_TOOL, _EVENTS.PY_START, self._on_start)
-        monitoring.register_callback(_TOOL, _EVENTS.INSTRUCTION, self._on_instruction)
-        monitoring.register_callback(_TOOL, _EVENTS.CALL, self._on_call)
-        monitoring.set_events(_TOOL, _EVENTS.PY_START)
-
-    def stop(self) -> None:
-        monitoring.set_events(_TOOL, 0)
-        for run in self._runs.values():
-            monitoring.set_local_events(_TOOL, run.code, 0)
-        for event in (_EVENTS.PY_START, _EVENTS.INSTRUCTION, _EVENTS.CALL):
-            monitoring.register_callback(_TOOL, event, None)
-        _Watcher.current = None
-        monitoring.free_tool_id(_TOOL)
-
-    def _on_start(self, code: CodeType, offset: int) -> Any:
-        if code.co_filename.startswith(_TRANSPARENT):
-            return monitoring.DISABLE
-        if threading.get_ident() != self.thread or thread.is_busy:
-            return None
+    def on_start(self, code: CodeType) -> None:
         frame = sys._getframe(1)
-        run = self._runs.get(id(code))
-        if run is None:
-            run = self._runs[id(code)] = _Run(code, frame)
-            monitoring.set_local_events(_TOOL, code, _EVENTS.INSTRUCTION | _EVENTS.CALL)
+        run = self._runs.get(id(code)) or self._runs.setdefault(id(code), _Run(code, frame))
         run.namespaces[id(frame.f_globals)] = frame.f_globals, frame.f_builtins
+
+    def on_instruction(self, code: CodeType, offset: int, operands: tuple[Any, ...]) -> None:
+        if (run := self._runs.get(id(code))) is None:
+            return  # It was running before the call.
+        if offset not in run.offsets:
+            run.offsets.add(offset)
+            for use in bytecode_of(code).instructions[offset].uses:
+                run.uses[offset, use] = None
+        if operands:
+            call = call_of(bytecode_of(code).instructions[offset], operands)
+            if use := self._use_by(effects.unbound(*(call or operands[:1]))):
+                run.uses[offset, use] = None
+
+    def _use_by(self, call: Call) -> Use | None:
+        """For a call of native code."""
+        function, arguments, keywords = call
+        if effects.is_watched(function) or not callable(function):
+            return None
+        if not natives.is_repeatable(function) and not natives.is_setting(function):
+            return Use("refused", f"it uses {effects.name_of(function)}, which may have effects")
+        if _reflects(function):
+            return self._reflection(function, arguments)
+        if (effects.effect_of(function) or Effect.NONE) & (Effect.CALLS | Effect.KEEPS_FUNCTION):
+            for argument in filter(callable, (*arguments, *keywords.values())):
+                if _reflects(callback := effects.unbound(argument).function):
+                    return Use("refused", f"it passes {effects.name_of(callback)} to other code")
         return None
 
-    def _on_instruction(self, code: CodeType, offset: int) -> Any:
-        if threading.get_ident() != self.thread:
-            return None
-        self._runs[id(code)].offsets.append(offset)
-        return monitoring.DISABLE
-
-    def _on_call(self, code: CodeType, offset: int, function: Any, first: object) -> Any:
-        if threading.get_ident() != self.thread:
-            return None
-        if type(function) is functools.partial and function.func is core.call_after:
-            function = function.args[1]
-        if function is id or function is hash:
-            self._footprint.identified.add(id(first))
-        elif function is getattr or function is hasattr or function is vars or function is dir:
+    def _reflection(self, function: Any, arguments: tuple[Any, ...]) -> Use | None:
+        first, second = (*arguments, None, None)[:2]
+        name = getattr(function, "__name__", "")
+        if name.endswith(("attr", "attr__", "attribute__")) and type(second) is str:
+            return Use("attribute", second)
+        if arguments and name in ("__hash__", "hash", "id"):
+            self.footprint.identified.add(id(first))
+        elif arguments and name in ("dir", "vars"):
             owner = first if issubclass(type(first), type | ModuleType) else type(first)
-            self._reflections.add((id(code), offset, id(owner)))
+            self.footprint.opened.add(id(owner))
+        elif name.startswith("format") and isinstance(first, str):
+            return Use("refused", "a format string reads attributes") if _has_dot(first) else None
+        elif name in _OPENING:
+            return Use("attribute", name)
         else:
-            return monitoring.DISABLE
+            return Use("refused", f"it reads attributes through {effects.name_of(function)}")
         return None
 
     def finish(self) -> None:
-        footprint = self._footprint
         for run in self._runs.values():
-            entry = known(run.code)
-            entry.uses = entry.uses or _Uses(run.code)
-            footprint.codes[id(run.code)] = run.code
-            for offset in run.offsets:
-                for use in entry.uses.at.get(offset, ()):
-                    self._note(run, use)
-        for code, offset, owner in self._reflections:
-            run = self._runs[code]
-            if (name := known(run.code).uses.second_arguments.get(offset)) is None:
-                footprint.opened.add(owner)
-            else:
-                self._note(run, _Use("attribute", name, None))
+            self.footprint.codes[id(run.code)] = run.code
+            for offset, use in run.uses:
+                self._note(run, offset, use)
 
-    def _note(self, run: _Run, use: _Use) -> None:
-        footprint, name = self._footprint, use.name
+    def _note(self, run: _Run, offset: int, use: Use) -> None:
+        footprint, name = self.footprint, use.name
         if name not in footprint.places:
-            footprint.places[name] = run.place_of(use)
+            footprint.places[name] = run.place_of(offset)
         if use.kind == "refused":
-            footprint.refusal = footprint.refusal or (run.place_of(use), name)
+            footprint.refusal = footprint.refusal or (run.place_of(offset), name)
         elif use.kind == "attribute":
             footprint.attributes.add(name)
-            footprint.users[name].add(run.code.co_qualname if run.is_internal else "")
+            scalar = RuntimeScalar.by_attribute.get(name)
+            if scalar is not None and not any(run.code is user for user in scalar.users):
+                footprint.constants.add(name)
             if name in _HIDDEN:
-                footprint.refusal = footprint.refusal or (run.place_of(use), f"it uses `{name}`")
+                footprint.refusal = footprint.refusal or (run.place_of(offset), f"it uses `{name}`")
         elif use.kind == "cell":
             footprint.cells.add(name)
         elif use.kind == "import":
@@ -286,35 +185,23 @@ class _Watcher:
                     footprint.modules[id(namespace)] = namespace.get("__name__")
 
 
+def _reflects(function: Any) -> bool:
+    return Effect.REFLECTS in (effects.effect_of(function) or Effect.NONE)
+
+
+def _has_dot(template: str) -> bool:
+    try:
+        fields = list(string.Formatter().parse(template))
+    except ValueError:
+        return False  # Formatting will say what is wrong.
+    return any("." in (name or "") or (spec and _has_dot(spec)) for _, name, spec, _ in fields)
+
+
 def watch[T](body: Callable[[], T]) -> tuple[T, Footprint]:
     """Calls `body`, and gives its result and what it has used."""
-    footprint = Footprint()
-    if not _claim_tool():
-        footprint.refusal = "", "another thread or tool has the optimizer's id of sys.monitoring"
-        return body(), footprint
-    watcher = _Watcher(footprint)
-    try:
-        watcher.start()
-        result = body()
-    finally:
-        watcher.stop()
-    watcher.finish()
-    return result, footprint
-
-
-def _claim_tool() -> bool:
-    try:
-        monitoring.use_tool_id(_TOOL, "lamina")
-    except ValueError:
-        return False
-    return True
-
-
-def _forget_other_thread() -> None:
-    """In a forked child, where its call never ends."""
-    watcher = _Watcher.current
-    if watcher is not None and watcher.thread != threading.get_ident():
-        watcher.stop()
-
-
-os.register_at_fork(after_in_child=_forget_other_thread)
+    observer = _Observer()
+    observed = monitor.observe(body, observer.on_start, observer.on_instruction)
+    if observed is None:
+        return body(), Footprint(refusal=("", "another thread or tool keeps it from being watched"))
+    observer.finish()
+    return observed[0], observer.footprint

@@ -7,6 +7,7 @@ from typing import Any
 
 from lamina import _C
 from lamina._C import replay as core
+from lamina._marks import hook
 from lamina.compiler._replay.entry import Entry, Recording, Root
 from lamina.compiler._replay.footprint import Declined, Footprint, watch
 from lamina.compiler._replay.snapshot import Snapshot
@@ -36,6 +37,7 @@ class Replayer:
         self._watched = 0
         self._replays_at_last_attempt = self._replays_at_last_entry = 0
 
+    @hook
     def call(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:

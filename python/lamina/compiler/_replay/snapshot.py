@@ -13,25 +13,20 @@ from typing import Any, NamedTuple
 import lamina
 from lamina import _C, _types
 from lamina._C import replay as core
+from lamina._marks import RuntimeScalar
+from lamina.compiler._code import Rewritten, known
 from lamina.compiler._replay import natives
-from lamina.compiler._replay.footprint import REFLECTIVE, Declined, Footprint
-from lamina.compiler._staging.calls import known
-from lamina.compiler._staging.effects import Origin, name_of, words
-from lamina.compiler._staging.rewrite import Mark
+from lamina.compiler._replay.footprint import Declined, Footprint
+from lamina.compiler._speculation.effects import Effect, effect_of, name_of
 
 # Beyond this, guards would cost more than they can save.
 _MOST_PARTS = 500_000
 
-# Numbers that may change between replays. Each is behind an attribute, and only as long as these
-# functions alone use that is it sure to reach nothing but the graph.
-_OFFSET_USERS = words("_reserve_draws")
-_GROUP_USERS = words("FusedOptimizer.step GradScaler.unscale_ Optimizer._parameters")
-
 # What Python and its library keep in every class or module. Code reads these only by name.
-_UNUSED = words(
-    "__annotations__ __builtins__ __dataclass_fields__ __dataclass_params__ __loader__"
-    " __orig_bases__ __parameters__ __spec__ _abc_impl"
-)
+_UNUSED = frozenset([
+    "__annotations__", "__builtins__", "__dataclass_fields__", "__dataclass_params__", "__loader__",
+    "__orig_bases__", "__parameters__", "__spec__", "_abc_impl",
+])  # fmt: skip
 
 
 class _Node(NamedTuple):
@@ -69,7 +64,8 @@ class Snapshot:
         self._nodes = [_Node(root, "", False)]
         self._positions = {id(root): 0}
         self._links: Counter[int] = Counter()
-        self._groups: set[int] = set()  # Of optimizers, and the lists of them.
+        # The dicts that hold a `RuntimeScalar`, and the lists of them, each with its key.
+        self._groups: dict[int, str] = {}
         self._filters = {key: frozenset(names) for key, names in footprint.namespaces.items()}
         self._added = self._part_count = self._variable_count = 0
 
@@ -119,9 +115,9 @@ class Snapshot:
         codes = self._footprint.codes.values()
         found.update(id(constant) for code in codes for constant in code.co_consts)
         for code in codes:
-            is_twin = bool(code.co_consts) and code.co_consts[-1] is Mark
+            is_twin = bool(code.co_consts) and code.co_consts[-1] is Rewritten
             is_made = is_twin or code.co_qualname.startswith("__create_fn__.")  # By `dataclass`.
-            if id(code) not in found and not is_made and known(code).origin is Origin.USER:
+            if id(code) not in found and not is_made and known(code).is_users:
                 raise Declined("", f"it runs `{code.co_qualname}`, which it does not name")
 
     def _keep(self, value: object) -> None:
@@ -221,7 +217,8 @@ class Snapshot:
         if issubclass(kind, _thread._local) and not hasattr(kind, "__slots__"):
             return rules + [core.ANYTHING] * len(rest)  # The dicts of all threads.
         if id(value) in self._groups and type(value) is list:
-            self._groups.update(id(group) for group in rest if type(group) is dict)
+            key = self._groups[id(value)]
+            self._groups.update((id(group), key) for group in rest if type(group) is dict)
         return rules + [self._rule_of_item(item, name) for item in rest]
 
     def _rule_of_item(self, item: object, name: str) -> int:
@@ -249,12 +246,12 @@ class Snapshot:
 
     def _rules_of_entries(self, value: object, parts: list[Any], name: str) -> list[int]:
         rules = []
-        is_namespace, is_group = id(value) in self._filters, id(value) in self._groups
+        is_namespace, varying = id(value) in self._filters, self._groups.get(id(value))
         for key, item in zip(parts[::2], parts[1::2], strict=True):
             rules.append(self._rule(key, name))
-            if is_group and type(item) is float and type(key) is str and key == "lr":
+            if type(item) is float and type(key) is str and key == varying:
                 rules.append(self._variable())
-            elif value is vars(builtins) and REFLECTIVE.get(key) is item:
+            elif value is vars(builtins) and Effect.REFLECTS in (effect_of(item) or Effect.NONE):
                 rules.append(core.EQUAL)  # The footprint knows what it is called on.
             else:
                 rules.append(self._rule_of_item(item, key if is_namespace else name))
@@ -264,17 +261,16 @@ class Snapshot:
         self, value: object, parts: list[Any], names: frozenset[str] | None
     ) -> list[int]:
         rules = []
-        # An optimizer or a generator that is opened may have any attribute read by any code.
-        users = self._footprint.users if names is not None else {}
         for key, item in zip(parts[::2], parts[1::2], strict=True):
             rules.append(self._rule(key, ""))
-            is_generator = key == "_offset" and type(value) is lamina.Generator
-            if is_generator and users.get(key, {""}) <= _OFFSET_USERS:
+            # An object that is opened may have any attribute read by any code.
+            is_free = names is not None and key not in self._footprint.constants
+            scalar = RuntimeScalar.by_attribute.get(key) if is_free else None
+            if scalar is not None and scalar.key is None and type(value) is lamina.Generator:
                 rules.append(self._variable())
                 continue
-            is_private = key == "param_groups" and users.get(key, {""}) <= _GROUP_USERS
-            if is_private and self._rates_vary and id(item) not in self._positions:
-                self._groups.add(id(item))
+            if scalar and scalar.key and self._rates_vary and id(item) not in self._positions:
+                self._groups[id(item)] = scalar.key
             is_unused = names is None and key in _UNUSED and key not in self._names
             rules.append(core.ANYTHING if is_unused else self._rule(item, str(key)))
         return rules

@@ -2,20 +2,18 @@
 
 Inside a compiled call, each function of the user's is replaced by a twin that calls `hooks`. On
 Python values the hooks do what Python does. On a pending tensor they run every arm of the statement
-as a trial, and merge the results. A trial that would do something irreversible is abandoned: its
-work is undone, the graph breaks, and Python takes the real path.
+as a trial, and merge the results. `_speculation` watches the arms. A trial that would do something
+irreversible is abandoned: its work is undone, the graph breaks, and Python takes the real path.
 
     source -> desugar -> rewrite     make a function's twin; `flow` and `sites` find the arms
-    calls, effects                   what a call runs, and what it may change
-    control, loops, sequences        the trials, which `journal` undoes and `merge` joins
-    monitor                          watches the code that runs past the hooks
+    calls                            which function a call runs
+    control, loops, sequences        the trials, which `merge` joins
+    iteration                        the rest of a `for` loop, for an arm that leaves it
 """
 
 # Now, and not in the first compiled call: a fork during another thread's import hangs its child.
 from lamina.compiler._staging import hooks  # noqa: F401
 from lamina.compiler._staging.calls import callee
-from lamina.compiler._staging.effects import is_internal_file
 from lamina.compiler._staging.entry import call_staged
-from lamina.compiler._staging.journal import note_attribute
 
-__all__ = ["call_staged", "callee", "is_internal_file", "note_attribute"]
+__all__ = ["call_staged", "callee"]

@@ -1,15 +1,13 @@
-"""Decides what a call really runs: a twin, or the function after a look at its effects."""
+"""Decides what a call really runs: a function, or its twin."""
 
 import functools
-import weakref
 from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from lamina._C import staging as core
-from lamina.compiler._staging import effects
-from lamina.compiler._staging.effects import Origin
-from lamina.compiler._staging.journal import CONTAINERS, thread
+from lamina._C import monitor
+from lamina._marks import unwatched
+from lamina.compiler._code import known
 from lamina.compiler._staging.rewrite import twin_code
 from lamina.compiler._staging.source import find_definition
 from lamina.compiler._staging.syntax import names_in
@@ -22,36 +20,7 @@ _LOOKS_AT_ITS_FRAME = frozenset(["eval", "exec", "locals"])
 substitutes: dict[int, Callable[..., Any]] = {}
 
 
-class Known:
-    """What has been found out about one code object."""
-
-    def __init__(self, code: CodeType) -> None:
-        self.origin = effects.origin_of(code)
-        self.twins: dict[bool, CodeType | None] = {}  # By whether it is for a trial.
-        self.is_harmless: bool | None = None  # For `monitor`.
-        self.uses: Any = None  # For replay, what each instruction names.
-        self.watcher = weakref.ref(code, functools.partial(_known.pop, id(code)))
-
-
-_known: dict[int, Known] = {}  # By id, since hashing a code object reads all of it.
-
-
-def known(code: CodeType) -> Known:
-    entry = _known.get(id(code))
-    if entry is None:
-        entry = _known[id(code)] = as_own_work(Known, code)
-    return entry
-
-
-def as_own_work[T](function: Callable[..., T], *arguments: Any) -> T:
-    """Calls a function that is no part of the user's program, though a trial may be running."""
-    was_busy, thread.is_busy = thread.is_busy, True
-    try:
-        return function(*arguments)
-    finally:
-        thread.is_busy = was_busy
-
-
+@unwatched
 def callee(function: Any) -> Any:
     """What to call in place of `function`, inside a compiled call."""
     kind = type(function)
@@ -67,74 +36,38 @@ def callee(function: Any) -> Any:
             return function if inner is method else MethodType(inner, function)
         if kind is functools.partial:
             return functools.partial(callee(function.func), *function.args, **function.keywords)
-    if substitutes and id(function) in substitutes:
-        return substitutes[id(function)]
-    if not callable(function) or (thread.journal is None and effects.is_pure(function)):
-        return function
-    # The arguments are yet to be evaluated, and an op among them may be one that can raise.
-    return functools.partial(core.call_after, _before_call, function)
+    return substitutes.get(id(function), function) if substitutes else function
 
 
-def _python_function(function: FunctionType) -> Any:
-    code = function.__code__
-    entry = _known.get(id(code)) or known(code)
-    origin = entry.origin
-    in_trial = thread.journal is not None
-    needs_no_hooks = origin is Origin.PURE or (origin is Origin.LIBRARY and not in_trial)
-    if needs_no_hooks and not (function.__closure__ and _wraps_user_code(function)):
+def _python_function(function: FunctionType) -> FunctionType:
+    entry = known(function.__code__)
+    if not entry.is_users and not (function.__closure__ and _wraps_user_code(function)):
         return function
-    if origin is not Origin.FOREIGN:
-        if in_trial not in entry.twins:
-            entry.twins[in_trial] = as_own_work(_make_twin, function, in_trial)
-        if (twin_code := entry.twins[in_trial]) is not None:
-            twin = FunctionType(
-                twin_code, function.__globals__, None, function.__defaults__, function.__closure__
-            )
-            twin.__kwdefaults__ = function.__kwdefaults__
-            return twin
-    # A trial has the monitor to tell it what the function does.
-    return function if in_trial else functools.partial(core.call_after, _before_call, function)
+    if not entry.has_tried_twin:
+        entry.twin, entry.has_tried_twin = _make_twin(function), True
+    if entry.twin is None:
+        return function
+    twin = FunctionType(
+        entry.twin, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 def _wraps_user_code(function: FunctionType) -> bool:
     wrapped = getattr(vars(function).get("__wrapped__"), "__code__", None)
-    return wrapped is not None and known(wrapped).origin is Origin.USER
+    return wrapped is not None and known(wrapped).is_users
 
 
-def _make_twin(function: FunctionType, for_trial: bool) -> CodeType | None:
+def _make_twin(function: FunctionType) -> CodeType | None:
     code = function.__code__
-    if code.co_flags & _IS_ASYNC:
+    if code.co_flags & _IS_ASYNC or monitor.is_marked(code):
         return None
     definition = find_definition(code, function.__globals__)
     if definition is None or _LOOKS_AT_ITS_FRAME & names_in([definition.node]):
         return None
     try:
-        twin = twin_code(definition, code, for_trial)
+        twin = twin_code(definition, code)
     except (RecursionError, SyntaxError):  # It nests too deeply once it has hooks.
         return None
     return twin if twin.co_freevars == code.co_freevars else None
-
-
-def _before_call(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-    """Runs only in a trial, or while an op that can raise is pending."""
-    owner = getattr(function, "__self__", None)
-    if thread.journal is not None:
-        for argument in arguments:
-            effects.before_consuming(argument)
-            if type(argument) is BuiltinFunctionType:
-                _before_call(argument, (None,), {})  # It may be called at any time from now.
-    if effects.is_pure(function):
-        return
-    first = arguments[0] if arguments else None
-    if function is next and (effects.is_fresh(first) or id(first) == thread.disposable):
-        return
-    if isinstance(owner, CONTAINERS):
-        effects.before_change(owner)
-    elif (function is setattr or function is delattr) and len(arguments) > 1:
-        effects.before_attribute_change(arguments[0], arguments[1])
-    elif not effects.is_pure_numpy(function) or _has_output(function, arguments, keywords):
-        effects.before_irreversible(f"calls {effects.name_of(function)}")
-
-
-def _has_output(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-    return "out" in keywords or len(arguments) > getattr(function, "nin", 3)

@@ -7,11 +7,14 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from lamina._C import monitor
 from lamina._C import staging as core
-from lamina.compiler._staging.journal import UNBOUND, Place, thread
+from lamina._marks import unwatched
+from lamina.compiler._speculation.identity import stand_in
+from lamina.compiler._speculation.log import thread
+from lamina.compiler._speculation.places import UNBOUND, Entry, Place
 from lamina.compiler._staging.loops import stage_loop
 from lamina.compiler._staging.merge import UNDEFINED, Merger, Truth, keep_fresh, refuse
-from lamina.compiler._staging.monitor import monitor
 from lamina.compiler._staging.sites import Site
 from lamina.compiler._staging.trial import Outcome, Trial, budget
 
@@ -27,11 +30,13 @@ NOT_STAGED: Any = object()
 _failures: WeakKeyDictionary[object, WeakKeyDictionary[Site, tuple[int, str]]] = WeakKeyDictionary()
 
 
+@unwatched
 def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
     """The value that the arms return, or NOT_STAGED, in which case the condition is now known."""
+    monitor.forget_fresh()  # It would count as a holder of the variables' containers.
     trial = Trial(site, scope)
 
-    def work() -> tuple[Any, Writes]:
+    def work() -> Any:
         if site.obstacle is not None:
             refuse(site.obstacle)
         value = Truth(condition)
@@ -45,24 +50,20 @@ def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
         if site.iteration is not None and value.value is not False:
             iteration = trial.function(site.iteration)
             writes = stage_loop(trial, value.as_tensor(device), iteration, writes)
-        return value, writes
+        trial.commit(writes)
+        is_condition = isinstance(value, Truth) and site.jump is not ast.Return
+        return value.value if is_condition else value
 
-    result = work() if thread.journal is not None else _attempt_or_break(site, work)
-    if result is NOT_STAGED:
-        return NOT_STAGED
-    value, writes = result
-    trial.commit(writes)
-    is_condition = isinstance(value, Truth) and site.jump is not ast.Return
-    return value.value if is_condition else value
+    return work() if thread.journal is not None else _attempt_or_break(site, work)
 
 
 def attempt(work: Callable[[], Any]) -> tuple[Any, str]:
     """The result of a trial, or NOT_STAGED and the reason. An inner one ends all around it."""
     if thread.journal is not None:
         return work(), ""
-    budget.depth = budget.arms = budget.steps = 0
+    budget.depth = budget.arms = 0
     try:
-        return core.speculate(lambda: _monitored(work)), ""
+        return monitor.speculate(work), ""
     except core.Abandoned as refusal:
         return NOT_STAGED, str(refusal)
 
@@ -77,7 +78,8 @@ def chooser(selector: Any) -> Callable[[Sequence[Any]], Any]:
             return defined[0]
         key = tuple(map(id, options))
         if key not in made:
-            made[key] = core.choose(selector, options), options  # Which keeps the ids in use.
+            # With the options, which keeps their ids in use.
+            made[key] = stand_in(core.choose(selector, options), options), options
         return made[key][0]
 
     return choose
@@ -93,11 +95,6 @@ def _attempt_or_break(site: Site, work: Callable[[], Any]) -> Any:
     record[site] = count + 1, reason
     core.break_graph(f"the {site.construct} on a tensor cannot be staged: {reason}")
     return NOT_STAGED
-
-
-def _monitored(work: Callable[[], Any]) -> Any:
-    with monitor.trial():
-        return work()
 
 
 def _stage_branch(
@@ -116,6 +113,11 @@ def _stage_branch(
 
 def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tuple[Any, Writes]:
     places = {key: place for outcome in outcomes for key, (place, _) in outcome.state.items()}
+    added = [
+        [key for key, (place, _) in each.state.items() if _is_new_entry(place)] for each in outcomes
+    ]
+    if added[0] != added[-1] and set(added[0]) == set(added[-1]):
+        refuse("the order of new keys or attributes depends on the path; assign them beforehand")
     private = trial.private - {id(place.target) for place in places.values()}
     for outcome in outcomes:
         private |= outcome.journal.fresh.keys()
@@ -134,3 +136,7 @@ def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tup
     result = merger.merge([outcome.value for outcome in outcomes], "the result")
     keep_fresh(merger.made)
     return result, writes
+
+
+def _is_new_entry(place: Place) -> bool:
+    return isinstance(place, Entry) and place.read() is UNBOUND

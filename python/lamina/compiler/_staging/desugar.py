@@ -45,7 +45,7 @@ class _Desugarer:
                 return replaced(node, args=[load("__class__"), load(self._instance)])
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 return at(node, ast.Assign([target], value))
-            case ast.AugAssign(target=ast.Attribute() | ast.Subscript() as target):
+            case ast.AugAssign(target=ast.Subscript() as target):
                 return self._update(node, target)
             case ast.For() if jumps_out_of(node.body) - {ast.Continue}:
                 # A staged jump needs to see the iterations that are left.
@@ -78,10 +78,9 @@ class _Desugarer:
             left = following
         return at(node, ast.BoolOp(ast.And(), links))
 
-    def _update(self, node: ast.AugAssign, target: ast.Attribute | ast.Subscript) -> list[ast.stmt]:
+    def _update(self, node: ast.AugAssign, target: ast.Subscript) -> list[ast.stmt]:
         """`a[i] += b` is `o = a; k = i; v = o[k]; v += b; o[k] = v`."""
-        fields = ["value", "slice"] if isinstance(target, ast.Subscript) else ["value"]
-        names = {field: self._temporary() for field in fields}
+        names = {field: self._temporary() for field in ("value", "slice")}
         parts = {field: load(name) for field, name in names.items()}
         value = self._temporary()
         statements: list[ast.stmt] = [
@@ -100,7 +99,7 @@ class _Desugarer:
         def set_result(place: ast.AST, value: ast.expr, is_set: bool) -> list[ast.stmt]:
             return [
                 at(place, ast.Assign([store(result)], value)),
-                at(place, ast.Assign([store(has_result)], hook("Truth", ast.Constant(is_set)))),
+                at(place, ast.Assign([store(has_result)], hook("truth", ast.Constant(is_set)))),
             ]
 
         def leave(node: Any) -> Any:

@@ -4,15 +4,34 @@ Which tensors those are is found by trying. The body is run; wherever it leaves 
 it found, a carried one is put; and it is run again, until no more are needed.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lamina import _C
+from lamina._C import monitor
 from lamina._C import staging as core
-from lamina.compiler._staging.journal import UNBOUND, Place, State
+from lamina._marks import unwatched
+from lamina.compiler._speculation.identity import stand_in
+from lamina.compiler._speculation.log import State
+from lamina.compiler._speculation.places import UNBOUND, Place
 from lamina.compiler._staging.merge import UNDEFINED, Merger, keep_fresh, refuse
-from lamina.compiler._staging.trial import Outcome, Trial
+from lamina.compiler._staging.trial import Outcome, Trial, budget
 
 _MOST_RUNS = 6
+
+
+@unwatched
+def polled[T](condition: T) -> T:
+    """For a part of an exit's condition that is not a local variable.
+
+    The recorded loop would never see a thread or a signal's handler change it.
+    """
+    if budget.loops == 0 or isinstance(condition, _C.TensorBase) or core.is_fullgraph():
+        return condition
+    if threading.active_count() > 1 or monitor.has_signal_handlers():
+        refuse("its exit depends on a Python value, which a thread or a signal may change")
+    return condition
 
 
 def stage_loop(
@@ -42,7 +61,11 @@ def stage_loop(
 
     def run() -> tuple[Any, list[tuple[Any, Any]]]:
         risk = core.risk()
-        outcome = trial.run(iteration, entry.values())
+        budget.loops += 1
+        try:
+            outcome = trial.run(iteration, entry.values())
+        finally:
+            budget.loops -= 1
         outcomes.append(outcome)
         if outcome.raises:
             refuse("its body always raises")
@@ -61,7 +84,8 @@ def stage_loop(
         before, after = pair
         if after is UNDEFINED:
             return before
-        return loop.carry(after.new_empty(after.shape) if before is UNDEFINED else before)
+        initial = after.new_empty(after.shape) if before is UNDEFINED else before
+        return stand_in(loop.carry(initial), (initial, after))
 
     for _ in range(_MOST_RUNS):
         if loop.record(run):

@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 import lamina
 from lamina import _C
 from lamina._C import staging as core
-from lamina.compiler._staging.journal import UNBOUND, Contents, Keys, thread
+from lamina._marks import hook
+from lamina.compiler._speculation.log import thread
+from lamina.compiler._speculation.places import UNBOUND
 
 # What a variable holds on a path on which it is never read. It merges with anything.
 UNDEFINED: Any = object()
@@ -23,6 +25,7 @@ class Truth:
 
     __slots__ = ("value",)
 
+    @hook
     def __init__(self, value: Any) -> None:
         self.value = core.truth(value) if core.is_pending(value) else bool(value)
 
@@ -32,6 +35,7 @@ class Truth:
         return self.value.to(device)
 
 
+@hook
 def refuse(reason: str) -> NoReturn:
     """Abandons the trial."""
     core.break_graph(reason)
@@ -82,8 +86,6 @@ class Merger:
             merged = Truth(False)
             merged.value = self._combine([truth.as_tensor(self._device) for truth in defined])
             return merged
-        if isinstance(first, Keys):
-            return self._equal(defined, lambda keys: [_key(key) for key in keys])
         if isinstance(first, tuple) and not hasattr(first, "__dict__"):
             items = self._items(values)
             return (
@@ -123,13 +125,19 @@ class Merger:
         if key not in self._merged:
             result = self._merged[key] = copy.copy(first)
             self.made.append(result)
-
-            def contents(value: Any) -> Contents:
-                return Contents(vars(value) if is_record else value)
-
-            states = [value if value is UNDEFINED else contents(value).read() for value in values]
-            contents(result).write(self._items(states))
+            parts = [vars(each) if is_record and each is not UNDEFINED else each for each in values]
+            self._fill(vars(result) if is_record else result, parts)
         return self._merged[key]
+
+    def _fill(self, container: Any, values: Sequence[Any]) -> None:
+        if isinstance(container, list):
+            container[:] = self._items(values)
+            return
+        keys = [[_key(key) for key in each] for each in values if each is not UNDEFINED]
+        if any(each != keys[0] for each in keys):
+            refuse(f"the keys of {self._subject} depend on the path; assign them all beforehand")
+        rows = [each if each is UNDEFINED else list(each.values()) for each in values]
+        container.update(zip(list(container), self._items(rows), strict=True))
 
     def _pair(self, values: Sequence[Any]) -> tuple[int, ...]:
         """Two names must share a container on every path or on none."""
@@ -177,6 +185,4 @@ def _describe(value: Any) -> str:
         return f"a {dtype}{list(value.shape)} on {value.device}{needs}"
     if value is UNBOUND:
         return "unassigned"
-    if isinstance(value, Keys):
-        return f"a collection of {len(value)} keys"
     return repr(value) if value is None or type(value) in _PLAIN else f"a {type(value).__name__}"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from lamina._C import staging as core
-from lamina.compiler._staging.effects import is_internal_file
+from lamina._marks import unwatched
+from lamina.compiler._code import is_internal_file
 
 
 def raise_later(error: BaseException) -> None:
@@ -28,6 +29,7 @@ def raise_later(error: BaseException) -> None:
     core.raise_later(summary, functools.partial(_raise, error, places))
 
 
+@unwatched
 def _raise(error: BaseException, places: Sequence[tuple[str, str, int]]) -> NoReturn:
     for place in reversed(places):
         core.add_traceback(error, *place)

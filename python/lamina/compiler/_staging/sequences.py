@@ -5,11 +5,14 @@ from typing import Any
 
 from lamina import _C
 from lamina._C import staging as core
+from lamina._marks import hook, unwatched
+from lamina.compiler._speculation.log import note
+from lamina.compiler._speculation.places import Items
 from lamina.compiler._staging.control import NOT_STAGED, attempt, chooser
-from lamina.compiler._staging.journal import Contents, note, thread
 from lamina.compiler._staging.merge import Merger
 
 
+@unwatched
 def takes(container: Any, index: Any) -> bool:
     """Whether `TracedSequence` can stand in for the container under this tensor."""
     kind = type(container)
@@ -20,9 +23,11 @@ def takes(container: Any, index: Any) -> bool:
 class TracedSequence:
     """Takes the place of a sequence for one subscript. It needs elements of one structure."""
 
+    @hook
     def __init__(self, items: Any) -> None:
         self._items = items
 
+    @unwatched
     def __getitem__(self, index: Any) -> Any:
         def pick(position: Any) -> Any:
             return Merger(chooser(position), (), index.device).merge(self._items, "the element")
@@ -30,6 +35,7 @@ class TracedSequence:
         element = self._stage(index, pick)
         return self._items[index] if element is NOT_STAGED else element
 
+    @unwatched
     def __setitem__(self, index: Any, value: Any) -> None:
         def replace(position: Any) -> list[Any]:
             return [
@@ -38,15 +44,13 @@ class TracedSequence:
             ]
 
         items = self._stage(index, replace)
-        place = Contents(self._items)
-        note(place)
+        note(Items(self._items))
         if items is NOT_STAGED:
             self._items[index] = value
         else:
             self._items[:] = items
-            if thread.journal is None:
-                thread.merged[place.key] = place
 
+    @unwatched
     def __delitem__(self, index: Any) -> None:
         def remove(position: Any) -> list[Any]:
             return [
@@ -55,7 +59,7 @@ class TracedSequence:
             ]
 
         items = self._stage(index, remove)
-        note(Contents(self._items))
+        note(Items(self._items))
         if items is NOT_STAGED:
             del self._items[index]
         else:

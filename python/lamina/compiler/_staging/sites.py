@@ -8,6 +8,7 @@ import ast
 from dataclasses import dataclass, field
 from types import CodeType
 
+from lamina import _marks
 from lamina.compiler._staging import flow
 from lamina.compiler._staging.flow import Jump, Position
 from lamina.compiler._staging.source import Definition
@@ -23,6 +24,8 @@ class Context:
     definition: Definition
     globals: frozenset[str]  # Declared `global`.
     nonlocals: frozenset[str]
+    lasting: frozenset[str]  # Those, and the variables that closures have captured.
+    locals: frozenset[str]
     live_at_end: frozenset[str]
 
 
@@ -45,6 +48,7 @@ class Site:
     code: dict[int, CodeType] = field(default_factory=dict)  # By the id of an arm.
 
     @property
+    @_marks.hook
     def gives_value(self) -> bool:
         return self.end is None or self.jump is ast.Return
 
@@ -120,6 +124,6 @@ def _iteration(loop: ast.While, body: Arm) -> Arm:
     """Runs `body` as the rest of an iteration, and returns whether the loop goes on."""
 
     def verdict(test: ast.expr) -> ast.stmt:
-        return at(loop.test, ast.Return(hook("Truth", test)))
+        return at(loop.test, ast.Return(hook("goes_on", test)))
 
     return [flow.once(loop, body, [verdict(loop.test)]), verdict(ast.Constant(False))]

@@ -102,6 +102,8 @@ def names_in(nodes: Iterable[ast.AST]) -> set[str]:
 
 def may_be_tensor(test: ast.expr) -> bool:
     """False for the many conditions, such as `x is None`, that are always Python values."""
+    if isinstance(test, ast.Call) and hook_named(test) == "polled":
+        return may_be_tensor(test.args[0])
     match test:
         case ast.Constant() | ast.Call(func=ast.Name(id="isinstance" | "hasattr" | "len")):
             return False

@@ -2,22 +2,18 @@
 
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, GeneratorType
 from typing import Any
 
+from lamina._C import monitor
 from lamina._C import staging as core
+from lamina._marks import unwatched, watched
+from lamina.compiler._speculation.log import Journal, State, note, thread
+from lamina.compiler._speculation.places import Place, Variable, restore
 from lamina.compiler._staging import flow, sites
-from lamina.compiler._staging.calls import as_own_work
-from lamina.compiler._staging.journal import (
-    Journal,
-    Place,
-    State,
-    Variable,
-    note,
-    thread,
-)
 from lamina.compiler._staging.merge import refuse
 from lamina.compiler._staging.raises import raise_later
 from lamina.compiler._staging.rewrite import arm_code
@@ -27,23 +23,15 @@ from lamina.compiler._staging.syntax import is_temporary, names_in
 # Recursion on a tensor would never end, since every arm is followed.
 _DEEPEST = 64
 _MOST_ARMS = 1024
-_MOST_STEPS = 100_000
 
 
 class Budget(threading.local):
     """How much the outermost trial of a thread has done."""
 
-    depth = arms = steps = 0
+    depth = arms = loops = 0
 
 
 budget = Budget()
-
-
-def count_step() -> None:
-    """Called for each iteration of a Python loop in a trial, where it may be endless."""
-    budget.steps += 1
-    if budget.steps > _MOST_STEPS and thread.journal is not None:
-        refuse(f"a Python loop in it runs more than {_MOST_STEPS} times")
 
 
 @dataclass
@@ -66,18 +54,21 @@ class Trial:
         self.variables = [Variable(cell, name) for name, cell in self._cells.items()]
         mangled = site.context.definition.mangled
         if site.live is None:
-            site.live = as_own_work(_live_after, site)
+            site.live = _live_after(site)
         self._live = site.live
         live, nonlocals = set(map(mangled, site.live)), set(map(mangled, site.context.nonlocals))
         self._dead = {place.key for place in self.variables if place.name not in live}
         self._local = {place.key for place in self.variables if place.name not in nonlocals}
+        # A closure may outlive an error, and show the variables that it has captured.
+        lasting = set(map(mangled, site.context.lasting))
+        self._captured = {place.key for place in self.variables if place.name in lasting}
         # Containers that nothing but their variable holds.
         self.private = {id(place.read()) for place in self.variables if _is_only_holder(place)}
 
     def function(self, arm: Arm) -> Callable[[], Any]:
         code = self._site.code.get(id(arm))
         if code is None:
-            code = as_own_work(arm_code, self._site, arm, list(self._cells), self._live)
+            code = arm_code(self._site, arm, list(self._cells), self._live)
             self._site.code[id(arm)] = code
         closure = tuple(self._cells[name] for name in code.co_freevars)
         return FunctionType(code, self._namespace, closure=closure)
@@ -86,26 +77,28 @@ class Trial:
         """Runs an arm, after setting the places in `start`, and undoes all that."""
         if budget.depth >= _DEEPEST or budget.arms >= _MOST_ARMS:
             refuse("it has too many paths, as recursion or a long loop with an exit has")
-        journal = Journal(self.variables)
-        for place, value in start:
-            if place.key not in self._local:
-                journal.note(place)
-            place.write(value)
+        journal = Journal(self.variables, self._local, self.private)
+        start = list(start)
+        for place, _ in start:
+            journal.note(place)
+        restore(start)
         outcome = Outcome({}, journal)
         outer, thread.journal = thread.journal, journal
         budget.depth += 1
         budget.arms += 1
         try:
-            outcome.value = function()
+            outcome.value = monitor.call_arm(lambda: _run_arm(function, journal), journal.fresh)
         except (NameError, RecursionError, MemoryError) as error:
             refuse(f"a path through it raises {type(error).__name__}")
         except (Exception, SystemExit) as error:
             outcome.raises = True
-            as_own_work(raise_later, error)
+            raise_later(error)
         finally:
             budget.depth -= 1
             thread.journal = outer
             outcome.state = journal.undo()
+        if journal.keeps_generator and not outcome.raises:
+            refuse("it keeps a generator that it has begun to step")
         # If an op fails, all that the statement did to Python's state is undone as one.
         if any(risk != core.risk() for risk in self.visible_writes(journal).values()):
             refuse("it changes Python's state before something that can raise")
@@ -123,13 +116,34 @@ class Trial:
         """Whether it is a variable that is not read again before it is assigned."""
         return place.key in self._dead
 
-    def commit(self, writes: Iterable[tuple[Place, Any]]) -> None:
-        for place, value in writes:
-            if place.key not in self._local:
+    def commit(self, writes: Sequence[tuple[Place, Any]]) -> None:
+        for place, _ in writes:
+            is_seen = thread.journal is None and place.key in self._captured
+            if is_seen or place.key not in self._local:
                 note(place)
-                if thread.journal is None:
-                    thread.merged[place.key] = place
-            place.write(value)
+        restore(writes)
+
+
+@watched
+def _run_arm(function: Callable[[], Any], journal: Journal) -> Any:
+    try:
+        return function()
+    finally:
+        # A generator's cleanup must be logged with what it cleans up.
+        for generator in _suspended_generators(journal):
+            try:  # noqa: SIM105  `suppress` would be watched.
+                generator.close()
+            except (Exception, core.Abandoned):  # Python ignores the first, and the tape knows.
+                pass
+
+
+@unwatched
+def _suspended_generators(journal: Journal) -> list[Any]:
+    generators = [each for each in journal.fresh.values() if type(each) is GeneratorType]
+    suspended = [each for each in generators if each.gi_suspended]
+    # The table, both lists, `each` and the argument.
+    journal.keeps_generator = any(sys.getrefcount(each) > 5 for each in suspended)
+    return suspended
 
 
 def _live_after(site: Site) -> frozenset[str]:
@@ -143,4 +157,4 @@ def _live_after(site: Site) -> frozenset[str]:
 def _is_only_holder(place: Variable) -> bool:
     value = place.read()
     # The cell, `value`, and the argument.
-    return type(value) in (list, dict) and sys.getrefcount(value) == 3
+    return type(value) in (list, dict, OrderedDict, deque) and sys.getrefcount(value) == 3

@@ -145,7 +145,8 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         replacement = _staged(hook)(module, *given, result)
         return result if replacement is None else replacement
 
-    try:
+    def run() -> Any:
+        nonlocal args, kwargs, result
         args, kwargs = _run_pre_hooks(module, args, kwargs)
         backward = None
         if (module._backward_hooks or module._backward_pre_hooks) and _C.is_grad_enabled():
@@ -155,6 +156,12 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         for key, hook in list(module._forward_hooks.items()):
             result = run_forward_hook(key, hook)
         return result if backward is None else backward.watch_outputs(result)
+
+    # Inside a `try`, an op that can raise breaks a compiled call's graph.
+    if not module._forward_hooks_always_called:
+        return run()
+    try:
+        return run()
     except Exception:
         for key, hook in list(module._forward_hooks.items()):
             if key in module._forward_hooks_always_called and key not in called:

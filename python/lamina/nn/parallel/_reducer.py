@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable
 
 import lamina
 from lamina import _C
+from lamina._marks import unwatched
 from lamina._tensor import Tensor
 from lamina.distributed import _groups
 from lamina.distributed._buckets import Bucket, broadcast_all, make_buckets, memory_order
@@ -172,16 +173,22 @@ class Reducer:
         self._step += 1
         self._group._averaged_passes += 1
         own = [p.grad is not None for bucket in self._buckets for p in bucket.tensors]
+        presence = self._exchange_presence(own)
+        label = f"{_NAME}'s broadcast of buffers"
+        broadcasts = broadcast_all(self._buffers(), 0, self._gradient_group, label)
+        return functools.partial(self._finish, current, None if all(own) else presence, broadcasts)
+
+    @unwatched
+    def _exchange_presence(self, own: list[bool]) -> Work:
+        """It changes no tensor. If this rank's step fails, the others learn at the next bucket."""
         label = f"{_NAME}'s list of used parameters"
         flags = lamina.tensor(own, dtype=lamina.bool, device="cpu")
         if self._presence is not None:
             self._presence.wait()
-        presence = self._presence = start(
+        self._presence = start(
             "all_reduce", flags, self._presence_group, label, "max", at_once=True
         )
-        label = f"{_NAME}'s broadcast of buffers"
-        broadcasts = broadcast_all(self._buffers(), 0, self._gradient_group, label)
-        return functools.partial(self._finish, current, None if all(own) else presence, broadcasts)
+        return self._presence
 
     def _finish(self, current: _Pass, presence: Work | None, broadcasts: list[Work]) -> None:
         flats = [work._output() for work in current.started]

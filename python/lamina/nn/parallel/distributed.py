@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lamina import _C, _types
+from lamina._marks import unwatched
 from lamina._tensor import Tensor
 from lamina.distributed._buckets import broadcast_all, memory_order
 from lamina.distributed._groups import ProcessGroup, resolve
@@ -112,14 +113,9 @@ class DistributedDataParallel[M: Module](Module):
         if self._replica is not None:
             self._replica.reducer.is_enabled = value
 
-    @contextlib.contextmanager
-    def no_sync(self) -> Iterator[None]:
+    def no_sync(self) -> contextlib.AbstractContextManager[None]:
         """A block whose backward passes only add up gradients. The next pass averages the sums."""
-        outer, self.require_backward_grad_sync = self.require_backward_grad_sync, False
-        try:
-            yield
-        finally:
-            self.require_backward_grad_sync = outer
+        return _NoSync(self)
 
     def __getstate__(self) -> dict[str, Any]:
         if self.process_group is not resolve(None):
@@ -128,6 +124,21 @@ class DistributedDataParallel[M: Module](Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"process_group": resolve(None)})
+
+
+class _NoSync(contextlib.ContextDecorator):
+    def __init__(self, wrapper: DistributedDataParallel[Any]) -> None:
+        self._wrapper = wrapper
+        self._outer: list[bool] = []
+
+    @unwatched
+    def __enter__(self) -> None:
+        self._outer.append(self._wrapper.require_backward_grad_sync)
+        self._wrapper.require_backward_grad_sync = False
+
+    @unwatched
+    def __exit__(self, *exception: object) -> None:
+        self._wrapper.require_backward_grad_sync = self._outer.pop()
 
 
 def _nothing_to_train() -> RuntimeError:

@@ -1,0 +1,431 @@
+"""Python that runs ahead, in an untaken arm or after an op that fails, leaves no trace."""
+
+import collections
+import contextlib
+import functools
+import gc
+import itertools
+import operator
+import sys
+import threading
+import types
+import weakref
+
+import numpy as np
+import pytest
+
+import lamina
+from lamina import nn, tensor
+from lamina._marks import pure
+from lamina.compiler._cpython import Action, v312
+from tests.python.graph.python_state import State
+from tests.python.graph.support import assert_as_eager, plain
+
+TOTAL = 0
+
+
+def fail_late(x):
+    """Too far from the inputs to be checked on the spot."""
+    return x[lamina.arange(100_000).sum()]
+
+
+def new_state():
+    state = State()
+    state.vector = tensor([1.0, 2.0, 3.0])
+    state.renew([tensor([float(k)] * 3) for k in range(3)])
+    state.weight = nn.Parameter(lamina.ones(2))
+    state.local, state.bytes = threading.local(), bytearray(2)
+    state.tags.update([1, 9])
+    state.log += [3, 1, 2]
+    return state
+
+
+def observed(state):
+    settings = [lamina.is_grad_enabled(), lamina.get_default_dtype(), lamina.get_default_device()]
+    weight = state.weight
+    others = [vars(state.local), bytes(state.bytes), weight.requires_grad, weight.shape, TOTAL]
+    order = [list(each) for each in (state.batch, state.ordered, vars(state), vars(state.module))]
+    return plain([state.tensors(), state.observed(), settings, others, order, lamina.rand(1)])
+
+
+def add_to_total(state):
+    global TOTAL
+    TOTAL += 1
+
+
+def assign(owner, name, value):
+    owner.value, (owner.__dict__)[name] = value, value
+
+
+def in_section(state):
+    with state.section():
+        state.calls += 1
+
+
+def leave_a_generator(state):
+    def steps():
+        with state.section():
+            yield 1
+            yield 2
+
+    next(steps())
+
+
+def change_a_view(state):
+    window = state.array[2:]
+    window += 1
+
+
+def enter_by_hand(state):
+    lamina.no_grad().__enter__()
+
+
+def make_a_finalizer(state):
+    class Noisy:
+        def __del__(self):
+            state.log.append("finalized")
+
+    Noisy()
+
+
+UNDONE = {
+    "append": lambda s: s.log.append(1),
+    "sort": lambda s: s.log.sort(),
+    "slice": lambda s: operator.setitem(s.log, slice(1, None), [7]),
+    "list +=": lambda s: s.log.__iadd__([7]),
+    "entry": lambda s: s.batch.update(y=1, w=2),
+    "removed entry": lambda s: s.batch.pop("x"),
+    "cleared dict": lambda s: s.batch.clear(),
+    "order": lambda s: s.ordered.move_to_end("x"),
+    "deque": lambda s: s.queue.append(1),
+    "set": lambda s: s.tags.add(17),
+    "Counter": lambda s: s.counts.update({"a": 1}) if s.counts.update(a=1) else None,
+    "defaultdict": lambda s: s.groups["new"],
+    "attribute dict": lambda s: setattr(s.dots, "count", 5),
+    "list subclass": lambda s: s.stack.push(1),
+    "slot": lambda s: setattr(s.slots, "count", 5),
+    "class attribute": lambda s: setattr(s.kind, "count", 5),
+    "thread-local": lambda s: assign(s.local, "other", 5),
+    "deleted attribute": lambda s: delattr(s, "bytes") or setattr(s, "bytes", b"x"),
+    "property": lambda s: s.ticket,
+    "cached_property": lambda s: s.cached,
+    "global": add_to_total,
+    "iterator in Python": lambda s: next(s.cursor),
+    "eval": lambda s: s.module.eval(),
+    "buffer": lambda s: setattr(s.module, "vector", lamina.ones(1)),
+    "new child": lambda s: s.module.append(nn.ReLU()),
+    "requires_grad": lambda s: s.weight.requires_grad_(False),
+    "data": lambda s: setattr(s.weight, "data", lamina.ones(5)),
+    "seed": lambda s: lamina.manual_seed(7),
+    "default device": lambda s: lamina.set_default_device("cpu:1"),
+}
+WAITING = {
+    "next": lambda s: next(s.stream),
+    "generator": lambda s: sum(s.generator),
+    "zip": lambda s: list(zip(range(2), s.stream, strict=False)),
+    "chain": lambda s: list(itertools.chain.from_iterable([s.stream])),
+    "iterators in a list": lambda s: list(map(list, [s.stream])),
+    "spread": lambda s: (lambda *items: None)(*s.stream),
+    "contains": lambda s: None in map(id, s.stream),
+    "callback": lambda s: list(map(s.log.append, [1])),
+    "key": lambda s: sorted([1], key=functools.partial(s.log.insert, 0)),
+    "view": change_a_view,
+    "out by position": lambda s: np.round(np.ones(4), 0, s.array),
+    "out": lambda s: np.add(s.array, 1, out=s.array),
+    "bytearray": lambda s: s.bytes.append(1),
+    "print": lambda s: print(1, file=s.output),
+    "default dtype": lambda s: lamina.set_default_dtype(lamina.float64),
+    "grad mode": lambda s: lamina.set_grad_enabled(False),
+    "__enter__": enter_by_hand,
+    "context manager": in_section,
+    "suspended generator": leave_a_generator,
+    "finalizer": make_a_finalizer,
+}
+EFFECTS = UNDONE | WAITING
+
+
+@pytest.fixture(autouse=True)
+def settings():
+    yield
+    lamina.set_grad_enabled(True)
+    lamina.set_default_dtype(lamina.float32)
+    lamina.set_default_device(None)
+
+
+def state_after(function):
+    global TOTAL
+    TOTAL, state = 0, new_state()
+    lamina.manual_seed(0)
+    with contextlib.suppress(IndexError):
+        function(tensor([1.0, 2.0]), state)
+    gc.collect(1)
+    return observed(state)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_an_arm_that_is_not_taken_does_nothing(name):
+    def function(x, state):
+        if x.sum() > 100:
+            EFFECTS[name](state)
+
+    assert state_after(lamina.compile(function)) == state_after(function)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_nothing_happens_after_an_op_that_fails(name):
+    def function(x, state):
+        fail_late(x)
+        EFFECTS[name](state)
+
+    compiled = lamina.compile(function, fullgraph=name in UNDONE)
+    assert state_after(compiled) == state_after(function)
+
+
+@pytest.mark.parametrize("name", EFFECTS)
+def test_it_happens_once_before_an_op_that_fails(name):
+    def function(x, state):
+        x[lamina.arange(100_000).sum() * 0]
+        EFFECTS[name](state)
+        fail_late(x)
+
+    graph = state_after(lamina.compile(function))
+    lamina.set_grad_enabled(True)
+    lamina.set_default_dtype(lamina.float32)
+    lamina.set_default_device(None)
+    assert graph == state_after(function)
+
+
+def test_a_handler_that_is_entered_after_the_op_never_sees_its_error():
+    def function(x, state):
+        value = fail_late(x)
+        try:
+            value.item()
+        except BaseException:
+            state.log.append("caught")
+        finally:
+            state.log.append("finally")
+
+    assert state_after(lamina.compile(function)) == state_after(function)
+
+
+def test_the_error_ends_the_generator_that_it_passes_through():
+    def outcome(wrap):
+        steps = (fail_late(tensor([1.0])) for _ in range(3))
+
+        def function():
+            own = (fail_late(tensor([1.0])) for _ in range(3))
+            kept.append(own)
+            next(own)
+
+        kept = [steps]
+        for call in (function, lambda: next(steps)):
+            with pytest.raises(IndexError):
+                wrap(call)()
+        return [list(each) for each in kept]
+
+    assert outcome(lamina.compile) == outcome(lambda same: same) == [[], []]
+
+
+def test_what_hooks_and_functions_do_in_the_backward_pass_is_undone():
+    class Counted(lamina.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, grad):
+            log.append("function")
+            return grad
+
+    log, weight = [], lamina.ones(2, requires_grad=True)
+    weight.register_hook(lambda grad: log.append("hook"))
+
+    @lamina.compile(fullgraph=True)
+    def step():
+        loss = Counted.apply(weight).sum()
+        fail_late(weight)
+        loss.backward()
+
+    with pytest.raises(IndexError):
+        step()
+    assert (log, weight.grad) == ([], None)
+
+
+def test_a_write_that_never_happened_does_not_invalidate_a_gradient():
+    weight, factor = lamina.ones(2, requires_grad=True), tensor([2.0, 3.0])
+    loss = (weight * factor).sum()
+    with pytest.raises(IndexError):
+        lamina.compile(lambda: (fail_late(factor), factor.mul_(weight)), fullgraph=True)()
+    loss.backward()
+    assert (weight.grad.tolist(), factor.requires_grad) == ([2, 3], False)
+
+
+def test_a_finalizer_is_no_part_of_the_call():
+    class Report:
+        def __del__(self):
+            seen.append(total.item())
+
+    seen, total = [], tensor(0.0)
+
+    @lamina.compile(fullgraph=True)
+    def function(x, reports):
+        total.add_(1)
+        report = reports.pop()
+        fail_late(x)
+        del report
+        total.add_(1)
+
+    with pytest.raises(IndexError):
+        function(tensor([1.0]), [Report()])
+    assert (seen, total.item()) == ([1], 1)
+
+
+def over_items(x, items):
+    for name, value in items.items():
+        if value.sum() > x:
+            items[name] = value * 0
+        if value.sum() > 2 * x:
+            break
+        items["d"] = items["d"] + 1
+    return x
+
+
+def over_values(x, items):
+    for k, (value, other) in enumerate(zip(items.values(), reversed(list(items)), strict=True)):
+        x = x + value.sum() * k + len(other)
+        if x > 9:
+            break
+    return x
+
+
+def over_a_deque(x, items):
+    queue = collections.deque(items.values())
+    for value in queue:
+        if value.sum() > x:
+            queue[-1] = value * 2
+            break
+    return list(queue)
+
+
+@pytest.mark.parametrize("kind", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("function", [over_items, over_values, over_a_deque])
+def test_a_loop_over_a_container_with_an_exit_is_one_graph(function, kind):
+    def with_a_gap(x, items):
+        del items["a"]
+        return function(x, items)
+
+    items = kind((name, tensor([float(k)])) for k, name in enumerate("abcd"))
+    assert_as_eager(with_a_gap, [(tensor(limit), items) for limit in (0.2, 0.7, 1.2, 9.0)])
+
+
+def test_an_untaken_arm_does_not_disturb_a_loop_by_adding_a_key():
+    def function(x, items):
+        for name in "abcdefg":
+            del items[name]
+        total = x * 0
+        for name, value in items.items():
+            total = total + value
+            if total > 1000:
+                items.update({f"{name}{k}": value for k in range(20)})
+        return total
+
+    for kind in (dict, collections.OrderedDict):
+        items = kind((name, tensor(float(k))) for k, name in enumerate("abcdefghij"))
+        assert_as_eager(function, [(tensor(0.0), items)], whole=False)
+
+
+def test_a_loop_takes_from_an_iterator_what_eager_mode_takes():
+    def function(x):
+        numbers = iter(range(1, 9))
+        for scale, shift in zip(numbers, numbers, strict=True):
+            x = x * scale + shift
+            if x > 10:
+                break
+        return x, list(numbers)
+
+    assert_as_eager(function, [tensor(start) for start in (9.0, 1.0, -99.0)], whole=False)
+
+
+SOURCE = "def _reserve_draws(log):\n    log.append(1)\n"
+
+
+@pytest.mark.parametrize(
+    "module", [lamina.random, lamina._types, lamina.nn.functional, lamina.compiler, np, types]
+)
+def test_no_file_or_name_makes_a_function_count_as_pure(module):
+    namespace = dict(vars(module))
+    exec(compile(SOURCE, module.__file__, "exec"), namespace)
+    assert effects_of_untaken(namespace["_reserve_draws"]) == []
+
+
+def test_only_a_mark_does_and_a_copy_of_the_code_has_none():
+    marked = pure(lambda log: log.append(1))
+    assert effects_of_untaken(marked) == [1]
+    assert effects_of_untaken(types.FunctionType(marked.__code__.replace(), {})) == []
+
+
+def test_a_native_function_that_is_not_listed_waits():
+    compiled = lamina.compile(lambda x: lamina._C.counters() if x.sum() > 9 else None)
+    compiled(lamina.ones(1))
+    assert "counters`, and that cannot be undone" in lamina.explain(compiled)
+
+
+def effects_of_untaken(function):
+    log = []
+    lamina.compile(lambda x: function(log) if x.sum() > 9 else None)(lamina.ones(1))
+    return log
+
+
+def test_an_unknown_instruction_declines(monkeypatch):
+    monkeypatch.delitem(v312._BY_NAME, "UNARY_INVERT")
+    compiled = lamina.compile(lambda x, k: x * ~k if x.sum() > 0 else x)
+    for _ in range(10):
+        assert compiled(lamina.ones(1), 1).item() == -2
+    assert "it has the instruction UNARY_INVERT" in lamina.explain(compiled)
+
+
+@pytest.mark.parametrize("module", [collections, contextlib, functools, threading, weakref])
+def test_the_depth_of_the_stack_is_the_compilers(module):
+    with open(module.__file__, "rb") as source:
+        pending = [compile(source.read(), module.__file__, "exec")]
+    while pending:
+        code = pending.pop()
+        pending += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+        instructions = v312.decode(code).instructions.values()
+        ends = [each.end for each in instructions if each.action is not Action.UNKNOWN]
+        assert min(ends) == instructions.mapping[0].end
+        assert max(each.end for each in instructions) - min(ends) == code.co_stacksize
+
+
+def test_nothing_runs_ahead_where_it_cannot_be_watched():
+    def function(x, state):
+        if x.sum() > 100:
+            state.calls += 1
+        fail_late(x)
+        state.calls += 1
+
+    with contextlib.ExitStack() as stack:
+        for tool in (3, 4, 5):
+            sys.monitoring.use_tool_id(tool, "test")
+            stack.callback(sys.monitoring.free_tool_id, tool)
+        assert state_after(lamina.compile(function)) == state_after(function)
+
+
+def test_it_is_watched_under_a_tracer_too():
+    def function(x, state):
+        if x.sum() > 100:
+            state.log.append(1)
+        fail_late(x)
+        state.calls += 1
+
+    def tracer(frame, *_):
+        frame.f_trace_opcodes = True
+        return tracer
+
+    compiled, earlier = lamina.compile(function), sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        graph = state_after(compiled)
+    finally:
+        sys.settrace(earlier)
+    assert graph == state_after(function)
