@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from lamina import _C, _types, random
+from lamina._marks import pure
 from lamina._tensor import Tensor
 from lamina.amp.autocast_mode import autocast
 from lamina.autograd.grad_mode import enable_grad
@@ -44,6 +45,23 @@ def _fail_modified(what: str) -> None:
     )
 
 
+class _SameDraws:
+    """A block in which the default generator is where it was when this was made."""
+
+    def __init__(self) -> None:
+        self._first = random.default_generator._position()
+        self._later: list[tuple[int, int]] = []
+
+    @pure
+    def __enter__(self) -> None:
+        self._later.append(random.default_generator._position())
+        random.default_generator._move_to(*self._first)
+
+    @pure
+    def __exit__(self, *exception: object) -> None:
+        random.default_generator._move_to(*self._later.pop())
+
+
 class _Region:
     """One checkpointed call. The nodes that it made hold it, in place of their saved tensors."""
 
@@ -57,7 +75,7 @@ class _Region:
         self._call = call
         self._context = context
         self._early_stop = early_stop
-        self._random = random.get_rng_state() if preserve_rng_state else None
+        self._random = _SameDraws() if preserve_rng_state else contextlib.nullcontext()
         self._autocast = {kind: _C.get_autocast(kind) for kind in ("cpu", "cuda")}
         arguments = (*call.args, *call.keywords.values())
         self._inputs = [(item, item._version) for item in arguments if isinstance(item, Tensor)]
@@ -77,17 +95,6 @@ class _Region:
             _fail_modified(f"a saved tensor of shape {list(tensor.shape)}")
         return tensor
 
-    @contextlib.contextmanager
-    def _original_settings(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(enable_grad())
-            for kind, dtype in self._autocast.items():
-                stack.enter_context(autocast(kind, dtype, enabled=dtype is not None))
-            if self._random is not None:
-                stack.enter_context(random.fork_rng())
-                random.set_rng_state(self._random)
-            yield
-
     def _recompute(self) -> None:
         if any(tensor._version != version for tensor, version in self._inputs):
             _fail_modified("an input")
@@ -99,8 +106,14 @@ class _Region:
                 raise _Complete
             return lambda: tensor
 
-        with self._original_settings(), self._context, contextlib.suppress(_Complete):
-            _C.call_with_keeper(collect, self._call)
+        cpu, cuda = (
+            autocast(kind, dtype, dtype is not None) for kind, dtype in self._autocast.items()
+        )
+        with enable_grad(), cpu, cuda, self._random, self._context:
+            try:  # noqa: SIM105  Inside `suppress`, an op that can raise would break a graph.
+                _C.call_with_keeper(collect, self._call)
+            except _Complete:
+                pass
         self._require_same(tensors)
         self._recomputed = dict(enumerate(tensors))
 

@@ -18,6 +18,7 @@ import lamina
 from lamina import nn, tensor
 from lamina._marks import pure
 from lamina.compiler._cpython import Action, v312
+from lamina.utils.checkpoint import checkpoint
 from tests.python.graph.python_state import State
 from tests.python.graph.support import assert_as_eager, plain
 
@@ -429,3 +430,39 @@ def test_it_is_watched_under_a_tracer_too():
     finally:
         sys.settrace(earlier)
     assert graph == state_after(function)
+
+
+@pytest.mark.parametrize("kind", ["SGD", "AdamW"])
+def test_a_whole_step_after_an_assertion_is_one_graph(kind):
+    def train(wrap):
+        lamina.manual_seed(0)
+        layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        model = nn.ModuleList([nn.Embedding(5, 4), layer, nn.LSTM(4, 4), nn.BatchNorm1d(3)])
+        model[1].register_forward_hook(lambda _, __, output: output * 2)
+        optimizer = getattr(lamina.optim, kind)(model.parameters(), lr=0.01)
+        schedule = lamina.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10)
+        scaler, average = lamina.GradScaler("cpu"), lamina.optim.swa_utils.AveragedModel(model)
+
+        @wrap
+        def step(tokens, scale):
+            assert (scale * lamina.ones(100_000)).sum() > 0
+            optimizer.zero_grad()
+            with lamina.profiler.record_function("forward"), lamina.set_grad_enabled(True):
+                hidden = checkpoint(model[1], model[0](tokens), use_reentrant=False)
+                loss = model[3](model[2](hidden)[0]).square().mean()
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+            schedule.step()
+            average.update_parameters(model)
+
+        for scale in (1, -1, 1):
+            with contextlib.suppress(AssertionError):
+                step(lamina.arange(6).view(2, 3) % 5, scale)
+        counts = [schedule.last_epoch, average.n_averaged, model[3].num_batches_tracked]
+        return plain([counts, lamina.rand(1)]), model[0].weight
+
+    (graph, weight), (eager, expected) = train(lamina.compile(fullgraph=True)), train(lambda f: f)
+    assert graph == eager and lamina.allclose(weight, expected, atol=1e-3)

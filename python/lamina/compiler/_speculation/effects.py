@@ -250,7 +250,8 @@ def _add_core() -> None:
     _add(Effect.NOT_REPEATABLE, [
         _C.call_eagerly, _C.cuda.current_device, _C.cuda.device_count, _C.get_num_threads,
         _C.share_array, _C.to_array, *_methods_of(_C.backward_pass, _C.distributed.Started),
-        _C.distributed.settle, _C.distributed.start, *_methods_of(_C.symbolic, _C.symbolic.Expression),
+        _C.distributed.settle, _C.distributed.start,
+        *_methods_of(_C.symbolic, _C.symbolic.Expression),
         *_named(_C.Map, "add_gradient clear_gradient contains erase get gradient has_gradient"),
         *_named(_C.Map, "add_state set update"),
     ])  # fmt: skip
