@@ -289,7 +289,7 @@ def unbound(function: Any, arguments: tuple[Any, ...] = (), keywords: Any = None
     """The same call, of what finally runs."""
     keywords = keywords or {}
     kind = type(function)
-    if kind is types.FunctionType or id(function) in _functions:
+    if kind is types.FunctionType or (id(function) in _functions and not _is_allocator(function)):
         return Call(function, arguments, keywords)
     if kind is types.MethodType:
         return unbound(function.__func__, (function.__self__, *arguments), keywords)
@@ -310,8 +310,14 @@ def unbound(function: Any, arguments: tuple[Any, ...] = (), keywords: Any = None
     return Call(function, arguments, keywords)
 
 
+def _is_allocator(function: Any) -> bool:
+    return type(function) is types.BuiltinFunctionType and function.__name__ == "__new__"
+
+
 def _unbound_builtin(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
     owner = function.__self__
+    if _is_allocator(function) and arguments and issubclass(type(arguments[0]), type):
+        return Call(arguments[0], arguments[1:], keywords)  # As much as calling the class does.
     for base in (*(owner.__mro__ if isinstance(owner, type) else ()), *type(owner).__mro__):
         member = vars(base).get(function.__name__)
         if type(member) in (types.MethodDescriptorType, types.ClassMethodDescriptorType):
@@ -329,7 +335,11 @@ def effect_of(function: Any) -> Effect | None:
     if (entry := _functions.get(id(function))) is not None:
         return entry[1]
     if not issubclass(type(function), type):
-        return _instances.get(type(function))
+        return (
+            effect_of(function.__self__)
+            if _is_allocator(function)
+            else _instances.get(type(function))
+        )
     # A class. Even an instance that is never used would have its finalizer run.
     native = _C.replay.native_base(function)
     if lookup(function, "__del__") is not None:
