@@ -17,7 +17,7 @@ import numpy as np
 
 from lamina import _types
 from lamina._symbolic import is_symbolic
-from lamina.compiler._staging import is_internal_file
+from lamina.compiler._code import is_internal_file
 
 MISSING: Any = object()
 CACHED_FUNCTION = type(functools.cache(abs))

@@ -16,7 +16,7 @@ from lamina import _C
 from lamina._messages import is_for_message
 from lamina._symbolic import is_symbolic
 from lamina._tensor import Tensor
-from lamina.compiler._staging import is_internal_file
+from lamina.compiler._code import is_internal_file
 from lamina.program._snapshot import Place, Snapshot
 
 ADVICE = "A program can keep state only in tensors that it updates in place"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from lamina.compiler._staging.source import SCOPES
 from lamina.compiler._staging.syntax import (
     at,
+    children,
     hook,
     load,
     names_in,
     replaced,
     store,
+    walk,
     walk_own,
 )
 
@@ -47,7 +49,7 @@ def jumps_out_of(statements: Iterable[ast.AST]) -> set[Jump]:
         elif isinstance(node, ast.For | ast.While):
             found |= (jumps_out_of(node.body) & {ast.Return}) | jumps_out_of(node.orelse)
         elif not isinstance(node, (*SCOPES, ast.expr)):
-            found |= jumps_out_of(ast.iter_child_nodes(node))
+            found |= jumps_out_of(children(node))
     return found
 
 
@@ -105,7 +107,7 @@ def _drains(call: ast.Call) -> bool:
 
 def _read_by(roots: Iterable[ast.AST]) -> frozenset[str]:
     names: set[str] = set()
-    for node in (node for root in roots for node in ast.walk(root)):
+    for node in walk(roots):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
             names.add(node.id)
         elif isinstance(node, ast.AugAssign):

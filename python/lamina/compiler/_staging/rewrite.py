@@ -29,6 +29,7 @@ from lamina.compiler._staging.syntax import (
     may_be_tensor,
     names_in,
     replaced,
+    walk,
     walk_own,
 )
 
@@ -209,7 +210,7 @@ class _Rewriter:
                 return replaced(test, operand=self._polling(operand))
             case ast.BoolOp(values=values):
                 return replaced(test, values=list(map(self._polling, values)))
-        reads = [node for node in ast.walk(test) if isinstance(node, _READS_OUTSIDE)]
+        reads = [node for node in walk([test]) if isinstance(node, _READS_OUTSIDE)]
         names = {name for name in names_in([test]) if not is_temporary(name)}
         is_local = not names or (not reads and names <= self._context.locals)
         if is_local or not self._is_arm or hook_named(test) or _is_bool_call(test):

@@ -16,6 +16,7 @@ type Function = ast.FunctionDef | ast.Lambda
 type Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
 
 _HAS_STARS = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
+_FIRST_LINE = {"lineno": 1, "col_offset": 0, "end_lineno": 1, "end_col_offset": 0}
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
@@ -55,12 +56,29 @@ class Definition:
             depth += 1
             statement = define("<locals>", unbound, [statement])
         imports: list[ast.stmt] = [ast.Import([ast.alias(name)]) for name in self.imported]
-        module = ast.fix_missing_locations(ast.Module([*imports, statement], []))
+        module = ast.Module([*imports, statement], [])
+        _locate(module, _FIRST_LINE)
         with warnings.catch_warnings(action="ignore"):
             code: CodeType = compile(module, self.filename, "exec", self.flags, dont_inherit=True)
         for _ in range(depth):
             code = [inner for inner in code.co_consts if isinstance(inner, CodeType)][-1]
         return code
+
+
+def _locate(node: ast.AST, around: dict[str, Any]) -> None:
+    """As `ast.fix_missing_locations`, which would take a third of the time of rewriting."""
+    fields = vars(node)
+    if node._attributes:
+        if fields.get("end_lineno") is None or "col_offset" not in fields:
+            fields.update({name: around[name] for name in _FIRST_LINE if fields.get(name) is None})
+        around = fields
+    for value in fields.values():
+        if type(value) is list:
+            for item in value:
+                if isinstance(item, ast.AST):
+                    _locate(item, around)
+        elif isinstance(value, ast.AST) and value._fields:
+            _locate(value, around)
 
 
 def define(name: str, parameters: Iterable[str], body: list[ast.stmt]) -> ast.FunctionDef:

@@ -1,7 +1,6 @@
 """Small tools for building and reading syntax trees. No tree is ever changed in place."""
 
 import ast
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -46,23 +45,43 @@ def at[T: ast.AST](place: ast.AST, node: T) -> T:
 
 
 def replaced[T: ast.AST](node: T, **fields: Any) -> T:
-    changed = copy.copy(node)
-    vars(changed).update(fields)
+    changed = ast.AST.__new__(type(node))  # `copy.copy` takes five times as long.
+    vars(changed).update(vars(node), **fields)
     return changed
 
 
 def map_children[T: ast.AST](node: T, change: Callable[[Any], Any]) -> T:
-    """A copy with `change` applied to each child. A child in a list may become a list."""
+    """The node with `change` applied to each child. A child in a list may become a list."""
     fields: dict[str, Any] = {}
-    for name, value in ast.iter_fields(node):
-        if isinstance(value, ast.AST):
+    for name, value in vars(node).items():
+        if isinstance(value, ast.AST) and value._fields:
             fields[name] = change(value)
-        elif isinstance(value, list):
+        elif isinstance(value, list) and value:
             items = [change(item) if isinstance(item, ast.AST) else item for item in value]
             fields[name] = [
                 part for item in items for part in (item if isinstance(item, list) else [item])
             ]
-    return replaced(node, **fields)
+    return replaced(node, **fields) if fields else node
+
+
+def children(node: ast.AST) -> list[ast.AST]:
+    """As `ast.iter_child_nodes`, but faster, and without operators and contexts."""
+    found: list[ast.AST] = []
+    for value in vars(node).values():
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST) and value._fields:
+            found.append(value)
+    return found
+
+
+def walk(nodes: Iterable[ast.AST]) -> list[ast.AST]:
+    """All that the nodes hold."""
+    found = list(nodes)
+    for node in found:
+        if type(node) is not ast.Name and type(node) is not ast.Constant:
+            found += children(node)
+    return found
 
 
 def walk_own(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -72,7 +91,7 @@ def walk_own(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         node = pending.pop()
         yield node
         if not isinstance(node, SCOPES):
-            pending += ast.iter_child_nodes(node)
+            pending += children(node)
 
 
 def name_bound_by(node: ast.AST) -> str | None:
@@ -94,8 +113,8 @@ def names_in(nodes: Iterable[ast.AST]) -> set[str]:
     """Every variable that the nodes read or bind, in nested functions too."""
     found = {
         node.id if isinstance(node, ast.Name) else name_bound_by(node)
-        for root in nodes
-        for node in ast.walk(root)
+        for node in walk(nodes)
+        if isinstance(node, ast.Name) or not isinstance(node, ast.expr)
     }
     return {name for name in found if name is not None and name != "__debug__"}
 
