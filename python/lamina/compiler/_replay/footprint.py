@@ -119,8 +119,8 @@ class _Observer:
                 run.uses[offset, use] = None
         if operands:
             call = call_of(bytecode_of(code).instructions[offset], operands)
-            if use := self._use_by(effects.unbound(*(call or operands[:1]))):
-                run.uses[offset, use] = None
+            if found := self._use_by(effects.unbound(*(call or operands[:1]))):
+                run.uses[offset, found] = None
 
     def _use_by(self, call: Call) -> Use | None:
         """For a call of native code."""

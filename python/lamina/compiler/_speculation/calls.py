@@ -45,7 +45,7 @@ def before_call(function: Any, arguments: tuple[Any, ...] = (), keywords: Any = 
             core.before_irreversible(f"calls {effects.name_of(call.function)}")
         return
     values = (*call.arguments, *call.keywords.values())
-    if effect & (Effect.CONSUMES | Effect.CALLS) and not _only_stores(call):
+    if (Effect.CONSUMES in effect or Effect.CALLS in effect) and not _only_stores(call):
         _before_consuming(values, filter(callable, values) if Effect.CALLS in effect else ())
     if Effect.INDEXES in effect and any(isinstance(value, defaultdict) for value in values):
         core.before_irreversible("may add to a defaultdict")
@@ -71,6 +71,12 @@ def before_special_method(owner: object, name: str, *arguments: object) -> None:
         return
     binds = hasattr(type(method), "__get__") and type(method) is not staticmethod
     before_call(getattr(method, "__func__", method), (owner, *arguments) if binds else arguments)
+
+
+def before_lookup(mapping: dict[Any, Any], key: object) -> None:
+    """For a subscript of a dict's subclass."""
+    if lookup(type(mapping), "__getitem__") is not _GETS_ITEM or not _has_key(mapping, key):
+        before_special_method(mapping, "__getitem__", key)
 
 
 def _only_stores(call: Call) -> bool:

@@ -4,7 +4,7 @@ The table holds the functions themselves, so no other function can come to share
 code needs none, since its instructions are watched.
 """
 
-import _abc
+import _abc  # type: ignore[import-not-found]
 import _thread
 import cmath
 import collections
@@ -97,13 +97,12 @@ def _add_array_functions(inputs: int, functions: Iterable[Any]) -> None:
 
 
 # Iterators that read a container, and those that draw from other iterators and call functions.
-_EXAMPLES = ([], (), "", "ā", b"", range(0), range(2**64), set(), deque(), _C.Op.__mro__)
-_VIEWS = [
-    view() for kind in (dict, OrderedDict) for view in (kind().keys, kind().values, kind().items)
-]
+_MAPPINGS: list[Any] = [{}, OrderedDict()]
+_VIEWS = [view for each in _MAPPINGS for view in (each.keys(), each.values(), each.items())]
+_REVERSIBLE: list[Any] = [[], (), "", "ā", b"", range(0), range(2**64), deque(), *_VIEWS]
 PASSIVE_ITERATORS = frozenset([
-    *(type(iter(each)) for each in (*_EXAMPLES, *_VIEWS, np.zeros(1))),
-    *(type(reversed(each)) for each in ([], (), deque(), *_VIEWS)),
+    *(type(iter(each)) for each in (*_REVERSIBLE, {0}, np.zeros(1))),
+    *(type(reversed(each)) for each in _REVERSIBLE),
     types.GeneratorType, itertools.count, itertools.repeat, itertools.product,
     itertools.permutations, itertools.combinations, itertools.combinations_with_replacement,
 ])  # fmt: skip
@@ -177,7 +176,7 @@ def _add_python() -> None:
     # They keep caches, which no program can tell from computing again.
     _marks.unwatched(re._compile)  # type: ignore[attr-defined]
     _marks.unwatched(typing._GenericAlias.__getitem__)  # type: ignore[attr-defined]
-    _marks.hook(importlib._bootstrap._handle_fromlist)
+    _marks.hook(importlib._bootstrap._handle_fromlist)  # type: ignore[attr-defined]
     _marks.pure(contextlib.nullcontext.__exit__)
 
 
@@ -263,7 +262,7 @@ def _tell_the_core() -> None:
     for function, effect in _functions.values():
         if effect in _ONLY_READS:
             monitor.add_reader(function, Effect.SEES_IDENTITY in effect)
-    for kind in (_C.Op, *PASSIVE_ITERATORS):
+    for kind in PASSIVE_ITERATORS | {_C.Op}:
         monitor.add_reader_type(kind)
 
 
@@ -351,7 +350,7 @@ def effect_of(function: Any) -> Effect | None:
 
 def array_inputs(function: Any) -> int:
     """For `Effect.WRITES_OUT`: how many leading arguments it only reads."""
-    return function.nin if type(function) is np.ufunc else _array_inputs[id(function)]  # type: ignore[no-any-return]
+    return function.nin if type(function) is np.ufunc else _array_inputs[id(function)]
 
 
 def name_of(function: Any) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
+from lamina import _C
 from lamina._C import monitor
 from lamina._C import staging as core
 from lamina._marks import unwatched
@@ -49,6 +50,7 @@ _SEES_IDENTITY = frozenset([
 ])  # fmt: skip
 # By `Action.value`, since hashing a member runs Python.
 _ROWS = {each.value: (_GATES.get(each, _Gate.ALWAYS), each in _SEES_IDENTITY) for each in Action}
+_GRAD = vars(_C.TensorBase)["grad"]
 
 
 @unwatched
@@ -107,6 +109,14 @@ def _read_attribute(instruction: Instruction, mapping: dict[Any, Any]) -> None:
         calls.before_special_method(mapping, "__getattr__", name)
 
 
+def _write_attribute(instruction: Instruction, value: object, owner: object) -> None:
+    kind, name = type(owner), instruction.detail
+    # The core logs this one, which a step assigns for every parameter.
+    is_grad = name == "grad" and lookup(kind, name) is _GRAD
+    if not is_grad or kind.__setattr__ is not object.__setattr__:
+        calls.before_special_method(owner, "__setattr__", name, value)
+
+
 def _write_global(instruction: Instruction, *value: object) -> None:
     namespace = sys._getframe(2).f_globals  # That of the caller of `judge`.
     place = Entry(namespace, instruction.detail, f"`{instruction.detail}`")
@@ -157,11 +167,9 @@ _RULES: dict[Action, Callable[..., None]] = {
     Action.CALL: _call,
     Action.SPREAD_CALL: _call,
     Action.READ_ATTRIBUTE: _read_attribute,
-    Action.WRITE_ATTRIBUTE: _special(
-        "__setattr__", lambda name, value, owner: (owner, name, value)
-    ),
+    Action.WRITE_ATTRIBUTE: _write_attribute,
     Action.DELETE_ATTRIBUTE: _special("__delattr__", lambda name, owner: (owner, name)),
-    Action.READ_ITEM: _special("__getitem__", lambda _, items, key: (items, key)),
+    Action.READ_ITEM: lambda _, mapping, key: calls.before_lookup(mapping, key),
     Action.WRITE_ITEM: _special("__setitem__", lambda _, value, items, key: (items, key, value)),
     Action.WRITE_SLICE: _special(
         "__setitem__", lambda _, value, items, *bounds: (items, slice(*bounds), value)

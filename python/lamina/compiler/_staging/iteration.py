@@ -18,14 +18,12 @@ from lamina._marks import hook, unwatched
 from lamina.compiler._speculation.log import thread
 from lamina.compiler._staging.merge import keep_fresh, refuse
 
+_SEQUENCES: list[Any] = [[], (), "", "ā", b"", range(0), range(2**64)]
 # They keep a position in a sequence, and say which.
-_BY_POSITION = frozenset([
-    *(type(iter(each)) for each in ([], (), "", "ā", b"", range(0), range(2**64))),
-    type(reversed([])), reversed,
-])  # fmt: skip
-_DICT_VIEWS = {type(iter(view({}))): view.__name__ for view in (dict.keys, dict.values, dict.items)}
-_OF_ORDERED_DICT = type(iter(OrderedDict()))
-_OF_DEQUE = type(iter(deque()))
+_BY_POSITION = frozenset(type(way(each)) for each in _SEQUENCES for way in (iter, reversed))
+_DICT_VIEWS = {type(iter(getattr({}, view)())): view for view in ("keys", "values", "items")}
+_OF_ORDERED_DICT = type(iter(OrderedDict[Any, Any]()))
+_OF_DEQUE = type(iter(deque[Any]()))
 
 
 @hook
@@ -44,7 +42,8 @@ def _count_makers(value: object) -> int:
         monitor.forget_fresh()
     journal, count = thread.journal, 0
     while journal is not None:
-        journal, count = journal.outer, count + (id(value) in journal.fresh)
+        count += id(value) in journal.fresh
+        journal = journal.outer
     return count
 
 
