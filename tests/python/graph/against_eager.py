@@ -7,6 +7,7 @@ For a long run, which prints each failing program cut down to the statements tha
 
 import contextlib
 import dataclasses
+import faulthandler
 import itertools
 import signal
 import sys
@@ -18,6 +19,7 @@ from tests.python.graph.python_programs import generate
 from tests.python.graph.python_state import State
 
 CALLS = 4
+PATIENCE = 300  # Seconds for one program, after which it counts as hanging.
 TOLERANCE = 1e-9
 
 
@@ -182,7 +184,8 @@ def shrink(program, error):
 
 def main(first_seed, count):
     failures = whole = 0
-    for seed in range(first_seed, first_seed + count):
+    for done, seed in enumerate(range(first_seed, first_seed + count), 1):
+        faulthandler.dump_traceback_later(PATIENCE, exit=True)
         program = generate(seed)
         try:
             whole += check(program)
@@ -190,7 +193,9 @@ def main(first_seed, count):
             failures += 1
             program, shown = shrink(program, error)
             print(f"{program}{type(shown).__name__}: {shown}\n", flush=True)
-    print(f"{failures} of {count} programs from seed {first_seed} failed; {whole} never broke")
+        if done % 500 == 0 or done == count:
+            tally = f"{failures} of {done} programs from seed {first_seed} failed"
+            print(f"{tally}; {whole} never broke", flush=True)
     return 1 if failures else 0
 
 
