@@ -136,10 +136,11 @@ def _model(arguments: argparse.Namespace, has_inputs: bool) -> tuple[nn.Module, 
 def prepare(arguments: argparse.Namespace) -> tuple[Call, dict[str, tuple[int, int]]]:
     """The call that the flags describe, and the declared ranges of its dynamic sizes."""
     run = run_export.run_named(arguments)
+    ranges: run_export.Ranges = {}
     if run is not None:
-        model, texts = run_export.prepare(run, arguments)
+        model, texts, ranges = run_export.prepare(run, arguments)
     inputs = [_specs.parse(text) for text in (arguments.input if run is None else texts)]
-    ranges = dict(arguments.range)
+    ranges |= dict(arguments.range)
     if unknown := ranges.keys() - _specs.size_names(inputs):
         raise ValueError(
             f"--range names {', '.join(sorted(unknown))}, which no --input has as a size"

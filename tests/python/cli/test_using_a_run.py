@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 import lamina
-import lamina.nn.functional as F
 from lamina._cli import saved_run
 from lamina._cli.inference import average_precision, confusion
 from lamina.vision import datasets, models
@@ -156,12 +155,15 @@ def test_a_detector_compiles_to_a_program(detector, lamina_command):
     status, _, err = lamina_command("compile", "run", "-o", "net.lamina")
     assert status == 0, err
     model = saved_run.read(Path("run")).model()
-    batch = model.transform.batch([datasets.DigitScenes()[0][0]])
-    height, width = batch.images.shape[2:]
-    batch = batch._replace(images=F.pad(batch.images, (0, 128 - width, 0, 128 - height)))
-    found = lamina.load_program("net.lamina")(batch.images, batch.sizes)
-    with lamina.no_grad():
-        lamina.testing.assert_close(found["scores"], model(batch).scores, rtol=1e-3, atol=1e-4)
+    program, scene = lamina.load_program("net.lamina"), datasets.DigitScenes()[0][0]
+    for height, width in [(60, 60), (40, 60), (60, 10)]:
+        batch = model.transform.batch([scene[:, :height, :width]])
+        with lamina.no_grad():
+            expected = model(batch).scores
+        found = program(batch.images, batch.sizes)
+        lamina.testing.assert_close(found["scores"], expected, rtol=1e-3, atol=1e-4)
+    Path("empty").mkdir()
+    assert "not the folder of a run" in lamina_command("compile", "empty")[2]
 
 
 def test_objects_are_matched_across_classes():
