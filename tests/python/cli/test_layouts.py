@@ -92,6 +92,10 @@ def test_arrays_are_found_under_wrappers():
     [
         ("train test1", None),  # The labels are in the files' names, or in a table.
         ("images masks", None),
+        ("image mask", None),
+        ("a/abbey a/alley b/bar b/beach", None),  # Places365 and SUN397
+        ("cat/monday cat/tuesday dog/park dog/home", {"train_folder": "."}),
+        ("one/wrapper/* two/wrapper/*", {"train_folder": "one"}),
         ("* cells/*", {"train_folder": "cells"}),  # Malaria's cells hold a copy of themselves.
         ("color/* grayscale/*", {"train_folder": "color"}),  # PlantVillage
         ("PetImages/* figures", {"train_folder": "PetImages"}),
@@ -129,6 +133,33 @@ def test_a_single_class_is_an_error(train, tree):
     write(tree)
     status, _, err = train("--data", "in")
     assert status == 1 and re.search("has only 'cat'.*--train-folder", err)
+
+
+@pytest.mark.parametrize("output", ["runs/tiny", "out", "."])
+def test_a_run_among_the_data_is_no_class(train, lamina_command, monkeypatch, output):
+    write("*")
+    monkeypatch.chdir("in")
+    flags = ("--mode", "eager")
+    train("--data", ".", "--batch-size", 2, "--max-steps", 1, "--output", output, *flags)
+    for _ in range(2):  # The second time, there is the confusion matrix.
+        assert lamina_command("eval", output, *flags)[0] == 0
+    assert lamina_command("train", "--resume", output, "--max-steps", 2)[0] == 0
+    assert len(lamina_command("predict", output, ".", *flags)[1].splitlines()) == 4
+
+
+def test_a_class_may_be_named_like_a_runs_folders():
+    write("runs pictures")
+    assert image_sets.load(Source("in")).classes == ["pictures", "runs"]
+
+
+def test_photographs_in_other_formats_are_reported(train, lamina_command):
+    write("*")
+    Path("in/cat/phone.HEIC").touch()
+    note, flags = "1 images in formats that are not read (.heic)", ("--mode", "eager")
+    out = train("--data", "in", "--batch-size", 2, "--max-steps", 1, "--output", "run", *flags)[1]
+    assert f"not used: {note} in 'in'" in out
+    assert note in lamina_command("predict", "run", "in", *flags)[2]
+    assert note in train("--data", "in/cat")[2]
 
 
 def test_a_run_says_what_it_found(train):

@@ -29,6 +29,8 @@ GREY = Image.new("L", (12, 8), 100)
         ("a.png", ORANGE.convert("RGBA").quantize(), (255, 153, 51)),
         ("a.png", Image.new("I;16", (12, 8), 100 * 257), (100, 100, 100)),
         ("a.tif", Image.new("I;16B", (12, 8), 100 * 257), (100, 100, 100)),
+        ("a.tif", Image.new("F", (12, 8), 100 / 255), (100, 100, 100)),
+        ("a.tif", GREY.convert("F"), (100, 100, 100)),
         ("a.bmp", Image.new("1", (12, 8), 1), (255, 255, 255)),
         ("a.gif", ORANGE, (255, 153, 51)),
         ("a.webp", ORANGE, (255, 153, 51)),
@@ -40,6 +42,12 @@ def test_every_kind_of_image_becomes_rgb(tmp_path, name, image, colour):
     ((loaded, _),) = ImageFolder(tmp_path)
     assert (loaded.mode, loaded.size) == ("RGB", (12, 8))
     assert loaded.getpixel((5, 5)) == pytest.approx(colour, abs=3)
+
+
+def test_floats_without_a_known_white_are_refused(tmp_path):
+    Image.new("F", (2, 2), 4000).save(tmp_path / "a.tif")
+    with pytest.raises(OSError, match=r"a\.tif' has floats up to 4000"):
+        default_loader(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png", "tif"])

@@ -13,7 +13,7 @@ from typing import Any
 import lamina
 from lamina import nn
 from lamina._cli import diagnostics, flags, saved_run
-from lamina._cli.data.class_folders import images_in
+from lamina._cli.data.class_folders import about_unread, images_in
 from lamina._cli.inference import drawing, restore
 from lamina._cli.inference.average_precision import LIKELY
 from lamina._cli.inference.predictor import Predictor, loaded
@@ -51,7 +51,10 @@ def _files(paths: Sequence[str], drawn: str | None) -> list[str]:
             raise FileNotFoundError(f"there is no file or folder '{path}'")
         if is_drawn(path):
             raise ValueError(f"--draw needs a folder of its own, but '{drawn}' holds '{path}'")
-        found = images_in(Path(path)) if os.path.isdir(path) else [path]
+        found, unread = images_in(Path(path)) if os.path.isdir(path) else ([path], [])
+        if unread:
+            note = printable(f"'{path}' has {about_unread(unread)}")
+            print(f"lamina predict: note: {note}", file=sys.stderr)
         # An earlier call may have drawn into a folder among the images.
         if not (own := list(itertools.filterfalse(is_drawn, found))):
             raise FileNotFoundError(f"'{path}' holds no images")

@@ -4,19 +4,32 @@ Whatever could be read in two ways is an error, since a wrong guess would train 
 """
 
 import dataclasses
+import functools
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from lamina._cli.data.splits import Source, given_folder, is_only_a_split, split_of, subfolders
+from lamina._cli.data.splits import (
+    Source,
+    given_folder,
+    is_only_a_split,
+    is_output,
+    split_of,
+    subfolders,
+)
 from lamina._cli.text import listed
 from lamina.vision.datasets.folder import IMG_EXTENSIONS, _composed, _files, _is_data
 
 # Of several folders for one split, these come first.
 _PLAIN_NAMES = ("train", "training", "val", "valid", "validation", "test")
 # They name a kind of file, and so the folders beside them are no classes either.
-_NO_CLASSES = ("images", "imgs", "jpegimages")
+_NO_CLASSES = ("image", "images", "img", "imgs", "jpegimages", "annotations", "segmentationclass")
+# Pictures from phones, cameras and scanners that Pillow is not asked to decode.
+_UNREAD_EXTENSIONS = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".dcm", ".exr"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+)
 # Tiny ImageNet labels its flat folder of held-out images in this file.
 _LABEL_LIST = "val_annotations.txt"
 
@@ -27,6 +40,7 @@ class Labelled:
 
     folder: Path
     files: dict[str, list[str]]
+    unread: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclasses.dataclass
@@ -39,10 +53,22 @@ class Layout:
     left_out: list[str]
 
 
-def images_in(folder: Path) -> Iterator[str]:
-    """The image files in a folder and below it, in order."""
+def images_in(folder: Path) -> tuple[list[str], list[str]]:
+    """The image files in a folder and below it, in order: those that are read, and the others."""
     above = frozenset([os.path.realpath(folder.absolute().parent)]) - {os.path.realpath(folder)}
-    return (path for path in _files(str(folder), above) if path.lower().endswith(IMG_EXTENSIONS))
+    is_drawn = functools.cache(lambda inner: Path(inner) != folder and is_output(Path(inner)))
+    paths = [path for path in _files(str(folder), above) if not is_drawn(os.path.dirname(path))]
+    readable, unread = (
+        [path for path in paths if path.lower().endswith(extensions)]
+        for extensions in (IMG_EXTENSIONS, _UNREAD_EXTENSIONS)
+    )
+    return readable, unread
+
+
+def about_unread(paths: Collection[str]) -> str:
+    """Tells of the second result of `images_in`."""
+    formats = sorted({os.path.splitext(path)[1].lower() for path in paths})
+    return f"{len(paths):,} images in formats that are not read ({listed(formats)})"
 
 
 def _own_images(folder: Path) -> Iterator[str]:
@@ -82,14 +108,16 @@ def _unwrapped(folder: Path, classes: Collection[str] = ()) -> Path:
 
 
 def _labelled(folder: Path, class_folders: list[Path]) -> Labelled:
-    files: dict[str, list[str]] = {}
+    found = Labelled(folder, {})
     for name, each in zip(_names(class_folders), class_folders, strict=True):
-        files.setdefault(name, []).extend(images_in(each))
-    return Labelled(folder, files)
+        readable, unread = images_in(each)
+        found.files.setdefault(name, []).extend(readable)
+        found.unread += unread
+    return found
 
 
 def _from_label_list(file: Path) -> Labelled:
-    paths = {os.path.basename(path): path for path in images_in(file.parent)}
+    paths = {os.path.basename(path): path for path in images_in(file.parent)[0]}
     files: dict[str, list[str]] = {}
     for number, line in enumerate(file.read_text("utf-8-sig", "replace").splitlines(), 1):
         if words := line.split():
@@ -110,10 +138,11 @@ def _held_out_in(folder: Path, classes: Collection[str]) -> Labelled | None:
     return None if is_unlabelled else _labelled(folder, parts)
 
 
-def _ambiguous(folder: Path, finding: str) -> NoReturn:
+def _ambiguous(folder: Path, finding: str, advice: str = "") -> NoReturn:
     raise ValueError(
         f"it is not clear what the classes in '{folder}' are: {finding}. Name the folder that has "
         "a subfolder for each class with --train-folder, and any held-out one with --val-folder"
+        f"{advice}"
     )
 
 
@@ -124,19 +153,17 @@ def _check_classes(folder: Path, parts: list[Path]) -> None:
         is_split = is_only_a_split(name) and split_of(name) in ("val", "test", "unlabelled")
         if is_split or name.lower() in _NO_CLASSES or all(map(split_of, names)):
             _ambiguous(folder, f"{found}, and '{listed([name])}' does not sound like a class")
-    inner = {part: _names(_parts(part)) for part in parts}
-    groups = [part for part in parts if len(inner[part]) > 1 and not any(_own_images(part))]
-    seen: set[str] = set()
     for part in parts:
-        repeats = len(set(inner[part]) & set(names)) > 1
-        is_doubtful = part in groups and (
-            len(groups) < len(parts)
-            or len(seen & set(inner[part])) > 1
-            or any(map(is_only_a_split, inner[part]))
-        )
-        if repeats or is_doubtful:
-            _ambiguous(folder, f"{found}, and '{listed([part.name])}' has {listed(inner[part])}")
-        seen.update(inner[part])
+        content = _unwrapped(part)
+        inner = _names(_parts(content))
+        # Its subfolders may be the classes, as Places365 has `a/abbey`, or only parts of one class.
+        is_group = len(inner) > 1 and not any(_own_images(part)) and not any(_own_images(content))
+        if is_group or len(set(inner) & set(names)) > 1:
+            _ambiguous(
+                folder,
+                f"{found}, and '{listed([content.relative_to(folder)])}' has {listed(inner)}",
+                f". If the classes are {listed(names, 2)}, that folder is '{folder}' itself",
+            )
 
 
 def _one(folders: list[Path], purpose: str, flag: str) -> Path:
@@ -184,9 +211,12 @@ def find(root: Path, source: Source, known: Collection[str] = ()) -> Layout:
     folder = _unwrapped(split, known)
     parts = [each for each in _parts(folder) if given is None or not each.samefile(given)]
     if not parts:
+        unread = images_in(folder)[1]
         raise FileNotFoundError(
             f"'{folder}' holds no data set: neither a subfolder of images for each class, nor "
             "CIFAR, nor IDX files such as train-images-idx3-ubyte"
+            + f"; it has {about_unread(unread)}"
+            * bool(unread)
         )
     if source.train_folder is None and len(parts) > 1 and not set(_names(parts)) <= set(known):
         _check_classes(folder, parts)
@@ -209,4 +239,6 @@ def find(root: Path, source: Source, known: Collection[str] = ()) -> Layout:
     for each in filter(None, (train, held_out)):
         if count := len(list(_own_images(each.folder))):
             notes.append(f"{count:,} images directly in '{each.folder}'")
+        if each.unread:
+            notes.append(f"{about_unread(each.unread)} in '{each.folder}'")
     return Layout(train, held_out, bool(chosen and split_of(chosen.name) == "test"), notes)

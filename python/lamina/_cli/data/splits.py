@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from lamina._cli.text import listed, printable
-from lamina._run_format import Description
+from lamina._run_format import LAST, Description
 from lamina.vision.datasets.folder import _entries
 
 type Split = Literal["train", "val", "test", "unlabelled"]
@@ -101,13 +101,27 @@ def visible(folder: Path) -> list[Path]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Those of `visible` that are folders, and no links back to where the path has been."""
+    """Those of `visible` that are folders, but for runs and links back up the path."""
     inner = [folder / entry.name for entry in _entries(folder, os.DirEntry.is_dir)]
-    return [each for each in inner if not (each.is_symlink() and _leads_back(each))]
+    return [each for each in inner if not (_leads_back(each) or is_output(each))]
+
+
+def is_output(folder: Path) -> bool:
+    """Whether lamina wrote it. With `--data .`, runs and their pictures lie among the data."""
+    if folder.name == "pictures" and _is_run(folder.parent):
+        return True
+    if _is_run(folder):  # `--output` may also name a folder of the data.
+        return not subfolders(folder)
+    return folder.name == "runs" and all(map(is_output, visible(folder)))
+
+
+def _is_run(folder: Path) -> bool:
+    settings, *others = (folder / name for name in ("config.yaml", "description.json", LAST))
+    return os.path.isfile(settings) and any(map(os.path.isfile, others))
 
 
 def _leads_back(link: Path) -> bool:
-    return any(
+    return link.is_symlink() and any(
         parent.resolve().is_relative_to(link.resolve()) for parent in link.absolute().parents
     )
 

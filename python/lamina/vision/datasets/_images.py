@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lamina._extras import needed_for
 
@@ -16,6 +17,8 @@ IMG_EXTENSIONS = (
     *(".tif", ".tiff", ".webp", ".gif", ".avif"),
 )
 
+# Resampling and sharpening leave some floats above white.
+_OVERSHOOT = 2
 _ORIENTATION_TAG = 0x0112
 # What undoes each of EXIF's orientations.
 _TRANSPOSITIONS = {
@@ -32,8 +35,8 @@ _TRANSPOSITIONS = {
 def default_loader(path: str | os.PathLike[str], *, upright: bool = True) -> "Image":
     """The file's image in RGB, turned as its EXIF data says unless `upright` is false.
 
-    Grey, palette, CMYK and 16-bit images are converted. As in torchvision, alpha is dropped. A file
-    that cannot be decoded raises an `OSError` that names it.
+    Grey, palette, CMYK, 16-bit and float images are converted. As in torchvision, alpha is dropped.
+    A file that cannot be decoded raises an `OSError` that names it.
     """
     with needed_for("reading an image"):
         from PIL import Image, UnidentifiedImageError
@@ -52,6 +55,8 @@ def default_loader(path: str | os.PathLike[str], *, upright: bool = True) -> "Im
         transposition = _transposition(image) if upright else None
     if image.mode.startswith("I"):  # Pillow would clip 16 bits at 255.
         image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+    elif image.mode == "F":  # Pillow takes 255 for white, but files mostly have 1.
+        image = Image.fromarray(_bytes_of(np.asarray(image), os.fspath(path)))
     elif image.mode == "P":  # Pillow warns if a palette's alpha is dropped in one step.
         image = image.convert("RGBA")
     if image.mode != "RGB":
@@ -61,6 +66,14 @@ def default_loader(path: str | os.PathLike[str], *, upright: bool = True) -> "Im
     turned = image.transpose(Image.Transpose[transposition])
     turned.info.pop("exif", None)  # It must not be turned again.
     return turned
+
+
+def _bytes_of(floats: NDArray[np.float32], name: str) -> NDArray[np.uint8]:
+    floats = np.nan_to_num(floats).clip(0)
+    for white in (1, 255):
+        if floats.max() <= _OVERSHOOT * white:
+            return ((floats * (255 / white)).clip(0, 255).round()).astype(np.uint8)
+    raise OSError(f"the image '{name}' has floats up to {floats.max():g}; white must be 1 or 255")
 
 
 def _transposition(image: "Image") -> str | None:
