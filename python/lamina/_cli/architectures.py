@@ -7,7 +7,6 @@ import hashlib
 import importlib
 import inspect
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -75,7 +74,6 @@ class Architecture:
                     f"the run's model is {run.model}, but neither '{files[0]}' nor '{files[1]}' is "
                     "the file that it was trained with"
                 )
-            sys.path.append(str(architecture.file.parent))  # For the files that it imports.
             architecture.file = same[0]
         architecture.finds = run.finds
         return architecture
@@ -121,8 +119,8 @@ class Architecture:
     def _from_file(self, file: Path, options: Mapping[str, Any]) -> nn.Module:
         if _needs_torch(file):
             lamina.install_as_torch()
-        name = self.name.rpartition(":")[2]
-        _, value = model_file.find(str(file), name)
+        home, _, name = self.name.rpartition(":")
+        _, value = model_file.find(str(file), name, Path(home))
         if callable(value) and not isinstance(value, nn.Module):
             signature = inspect.signature(value)
             arguments = {key: each for key, each in options.items() if key in signature.parameters}
@@ -132,7 +130,8 @@ class Architecture:
                 signature.bind(**arguments)
             except TypeError as error:
                 raise ValueError(
-                    f"{name} may need only num_classes and in_channels ({error})"
+                    f"{name} may need only num_classes and in_channels ({error}); add a function "
+                    "that gives it the rest, and name that"
                 ) from None
             value = value(**arguments)
         if not isinstance(value, nn.Module):

@@ -13,18 +13,30 @@ from lamina.compiler._module import CompiledModule
 from lamina.program._call import FunctionModule, Invoke, invoke_plainly
 
 
-def _import(where: str) -> ModuleType:
+def _package_of(folder: Path, source: bytes) -> str:
+    """The package that a file in this folder belongs to, if any. It is made importable."""
+    is_relative = any(getattr(node, "level", 0) for node in ast.walk(ast.parse(source)))
+    if not (is_relative or (folder / "__init__.py").is_file()):
+        return ""
+    root = next((each for each in folder.parents if not (each / "__init__.py").is_file()), folder)
+    sys.path.insert(0, str(root))
+    return ".".join(folder.relative_to(root).parts)
+
+
+def _import(where: str, home: Path | None) -> ModuleType:
     if not where.endswith(".py"):
         sys.path.append("")
         return importlib.import_module(where)
     path = Path(where)
     # Under the name that was typed, which is then the one in the IR and in a program's errors.
-    code = compile(path.read_bytes(), where, "exec")
+    code = compile(source := path.read_bytes(), where, "exec")
+    folder = (home or path).resolve().parent
+    package = _package_of(folder, source)
     # As for a script, the files beside it can be imported.
-    sys.path.insert(0, str(path.resolve().parent))
+    sys.path.insert(0, str(folder))
     name = path.stem if path.stem not in sys.modules else f"_{path.stem}_model"
     sys.modules[name] = module = ModuleType(name)
-    module.__file__ = str(path.absolute())
+    module.__file__, module.__package__ = str(path.absolute()), package
     exec(code, vars(module))
     return module
 
@@ -53,9 +65,12 @@ def _is_factory(value: Any, has_inputs: bool) -> bool:
     return inspect.isclass(value)
 
 
-def find(where: str, name: str) -> tuple[ModuleType, Any]:
-    """Runs a file or imports a package. Gives it, and what it has under the name."""
-    module = _import(where)
+def find(where: str, name: str, home: Path | None = None) -> tuple[ModuleType, Any]:
+    """Runs a file or imports a package. Gives it, and what it has under the name.
+
+    A file that is a copy of `home` imports the neighbours of that.
+    """
+    module = _import(where, home)
     value: Any = module
     for part in name.split("."):
         if not hasattr(value, part):

@@ -1,6 +1,7 @@
 """Loading weights that were saved from a wrapped model, or trained for other classes."""
 
 import collections
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -48,6 +49,9 @@ def load(
     for key in given:
         new_head[key] = _with_rows(own[key], state[key], rows, count)
 
+    if head and not given:
+        optional += _replaceable(head[0], own)
+
     def mismatch(reason: str) -> ValueError:
         return ValueError(
             f"'{weights.name}' does not fit the model: {reason}; name the model that it is for "
@@ -77,6 +81,14 @@ def load(
     if unused:
         notes.append(f"not used: {_layers(unused)}")
     return "; ".join(notes)
+
+
+def _replaceable(key: str, own: Collection[str]) -> tuple[str, ...]:
+    """The prefix of a head that may be built otherwise, as with `fc = Sequential(...)`."""
+    prefix = re.sub(r"(\.\d+)+$", "", key.rpartition(".")[0]) + "."
+    inside = [each for each in own if each.startswith(prefix)]
+    # A model may keep its body in the same Sequential, and that must fit.
+    return (prefix,) if 2 * len(inside) <= len(own) else ()
 
 
 def _rows(classes: Sequence[str], known: Sequence[str] | None, count: int) -> dict[int, int]:

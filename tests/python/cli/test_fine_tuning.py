@@ -15,7 +15,8 @@ import pytest
 
 import lamina
 import lamina.safetensors
-from lamina._cli import pretrained
+from lamina import nn
+from lamina._cli import pretrained, transfer
 from lamina.vision import models
 from tests.python.cli.tiny_training import tiny
 from tests.python.detection.coco_files import write_scenes
@@ -147,6 +148,21 @@ def test_classes_keep_their_rows_of_the_head_by_name(train):
     assert_kept(lamina.load("first/best.pt")["model"], "5.weight", rows=1, old_rows=0)
 
 
+def test_a_head_may_have_been_replaced_by_a_sequential():
+    def loaded(ours, theirs):
+        ours, theirs = (
+            nn.ModuleDict({"body": nn.BatchNorm1d(4), "fc": fc}) for fc in (ours, theirs)
+        )
+        weights = pretrained.Pretrained("start.pt", theirs.state_dict())
+        return transfer.load(ours, weights, ["cat", "dog"], list(ours.state_dict())[-2:])
+
+    plain, deep = nn.Linear(4, 2), nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 2))
+    assert loaded(plain, deep).endswith("have none; not used: fc.0, fc.2")
+    assert loaded(deep, plain).endswith("have none; fc.0 start afresh; not used: fc")
+    with pytest.raises(ValueError, match=r"lacks fc\.0"):  # There it is most of the model.
+        loaded(nn.Sequential(nn.BatchNorm1d(4), *deep), plain)
+
+
 def test_categories_keep_their_ids_in_a_detectors_head(train):
     write_scenes(Path("in"), file := Path("in/objects.json"), True, 4)
     content = json.loads(file.read_text())
@@ -177,6 +193,29 @@ def test_a_run_keeps_the_file_of_the_users_model(lamina_command):
     Path("runs/Net/model_source.py").unlink()
     assert "the file that it was trained with" in lamina_command("eval", "runs/Net")[2]
     assert "must give a tensor [N, 3]" in lamina_command(*flags, "--model", "net.py:fixed")[2]
+
+
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_a_fault_in_the_users_model_shows_its_line_and_the_size(train, mode):
+    Path("net.py").write_text(NET.format(gain=1).replace("mean((2, 3))", "flatten(1)"))
+    status, _, err = train("--model", "net.py:Net", "--mode", mode)
+    assert status == 1 and "return self.head(images.flatten(1))" in err
+    assert "the model got images of [32, 32]; --image-size" in err
+
+
+@pytest.mark.parametrize("module", ["..layers", "zoo.layers"])
+def test_the_users_file_may_be_part_of_a_package(stripes, module):
+    Path("project/zoo/nets").mkdir(parents=True)
+    for name in ("__init__.py", "nets/__init__.py"):
+        Path("project/zoo", name).touch()
+    Path("project/zoo/layers.py").write_text(NET.format(gain=1))
+    (file := Path("project/zoo/nets/small.py")).write_text(f"from {module} import Net\n")
+    flags = ("--model", f"{file}:Net", "--data", stripes, "--batch-size", 4, *STILL)
+    for arguments in (["train", *flags], ["eval", "run", "--mode", "eager"]):
+        command = [sys.executable, "-m", "lamina", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        file.write_text("")  # From now on, the run's copy serves.
 
 
 def test_a_file_for_pytorch_may_hold_a_detector(tmp_path):

@@ -6,11 +6,12 @@ import math
 import shlex
 import statistics
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import lamina
-from lamina._cli.diagnostics import Stopped
+from lamina._cli.diagnostics import SourceError, Stopped, pointing_at_source
 from lamina._cli.inference.predictor import result_lines
 from lamina._cli.progress import Progress
 from lamina._cli.saved_run import SavedRun
@@ -123,6 +124,7 @@ class _Run:
             metrics = self.validate()
         self.trainer.model.train()
         feed = self.stopper.until_stopped(self.feed)
+        is_built_in = self.task.architecture.is_built_in
         for step in self.steps:
             try:
                 batches = next(feed, ())
@@ -131,7 +133,8 @@ class _Run:
                 raise
             self.stopper.check()
             lamina.manual_seed(self.feed.seed(Stream.STEP, step))
-            losses = self.trainer.step(batches, self.schedule(step))
+            with contextlib.nullcontext() if is_built_in else self.pointing_at_model(step):
+                losses = self.trainer.step(batches, self.schedule(step))
             log.step, self.place = step + 1, self.feed.loader.state_dict()
             # Reading the loss waits for the device, so it is not done on every step.
             if log.step % settings.log_interval == 0 or step in (self.steps[0], self.steps[-1]):
@@ -139,6 +142,17 @@ class _Run:
             log.show_progress(f"epoch {self.epoch}/{settings.epochs}", f"loss {loss:.3f}")
             metrics = self.finish_step()
         return metrics
+
+    @contextlib.contextmanager
+    def pointing_at_model(self, step: int) -> Iterator[None]:
+        """Shows the line of the user's model that fails. Many are written for one size of image."""
+        try:
+            with pointing_at_source():
+                yield
+        except SourceError as error:
+            if step == 0 and (size := self.task.predictor.run.preprocessing.get("size")):
+                error.add_note(f"the model got images of {size}; --image-size changes that")
+            raise
 
     @property
     def epoch(self) -> int:
