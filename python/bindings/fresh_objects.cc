@@ -33,6 +33,8 @@ bool FreshObjects::Contains(PyObject* object) const {
 }
 
 void FreshObjects::Add(PyObject* object) const {
+  // Holding it would put its finalizer off.
+  if (Py_TYPE(object)->tp_finalize != nullptr && !PyGen_Check(object)) return;
   if (PyDict_SetItem(table_.ptr(), AddressOf(object).ptr(), object) != 0)
     throw py::error_already_set();
   if (Py_TYPE(object)->tp_dictoffset != 0) {

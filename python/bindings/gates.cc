@@ -76,7 +76,8 @@ bool MayHaveEffect(const Instruction& instruction, Operands operands) {
       return (operands.size() > 2 && PyIter_Check(operands[2]) != 0) ||
              (IsNativeCall(instruction, operands) && !FindReader(CalleeOf(operands)).has_value());
     case Gate::kRead:
-      return PyDict_Check(first) && !PyDict_CheckExact(first);
+      return (PyDict_Check(first) && !PyDict_CheckExact(first)) ||
+             Py_IS_TYPE(first, &PyDictProxy_Type);
     case Gate::kIterate:
       return PyIter_Check(operands.back()) != 0;
     case Gate::kUpdate:

@@ -44,8 +44,11 @@ bool GetsSignals() { return _PyOS_IsMainThread() != 0; }
 
 bool MustWait() {
   const RunningCall* call = RunningCall::Current();
-  return call != nullptr &&
-         (call->tape.IsHeldHere() || call->tape.IsTrying() || call->IsOutside(Frame::Current()));
+  if (call == nullptr) return false;
+  // A function that is marked as pure may hold a lock, or be about to switch a mode back.
+  const Frame frame = Frame::Current();
+  return call->tape.IsHeldHere() || call->tape.IsTrying() || call->IsOutside(frame) ||
+         (frame && MarkOf(frame.code()) == CodeMark::kPure);
 }
 
 // Python calls this where it would call a handler.

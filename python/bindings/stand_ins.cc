@@ -83,6 +83,11 @@ class Replacer {
       InSlots({PySequence_Fast_ITEMS(holder), static_cast<size_t>(Py_SIZE(holder))});
     } else if (PyDict_Check(holder)) {
       InDict(holder);
+    } else if (PyMethod_Check(holder)) {
+      InSlots({&reinterpret_cast<PyMethodObject*>(holder)->im_self, 1});
+    } else if (PySlice_Check(holder)) {
+      auto* slice = reinterpret_cast<PySliceObject*>(holder);
+      for (PyObject** part : {&slice->start, &slice->stop, &slice->step}) InSlots({part, 1});
     } else if (PyCell_Check(holder)) {
       InSlots({&reinterpret_cast<PyCellObject*>(holder)->ob_ref, 1});
     } else if (const Frame frame = PyGen_Check(holder) ? Frame::OfGenerator(holder) : Frame()) {

@@ -9,6 +9,7 @@ import pytest
 
 import lamina
 from lamina import nn, tensor
+from lamina.compiler._staging import control
 from tests.python.faults.children import in_child
 
 
@@ -172,6 +173,19 @@ def test_a_thread_sees_earlier_writes_and_does_not_change_earlier_reads():
 
     with ThreadPoolExecutor(1) as pool:
         assert step(lamina.zeros(1), lamina.ones(1)) == ([1], [2], [101])
+
+
+def test_a_condition_may_be_computed_from_outside_while_it_is_being_staged(monkeypatch):
+    class Interrupted(control.Trial):
+        def __init__(self, *arguments):
+            pool.submit(total.item).result()
+            super().__init__(*arguments)
+
+    monkeypatch.setattr(control, "Trial", Interrupted)
+    total = tensor(0.0)
+    function = lamina.compile(lambda x: x * 2 if total.add_(x) > 0 else x, fullgraph=True)
+    with ThreadPoolExecutor(1) as pool:
+        assert function(tensor(3.0)).item() == 6
 
 
 def watch_a_training():

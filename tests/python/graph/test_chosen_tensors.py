@@ -81,7 +81,7 @@ def test_it_is_the_chosen_object_wherever_it_was_stored():
         c = a if flag * 1 > 0 else b
         holder.direct, holder.nested = c, [{"key": (c, 1)}]
         holder.queue, holder.slotted = collections.deque([c]), Slotted(c)
-        FAR_AWAY.value = c
+        FAR_AWAY.value, holder.method = c, c.add
         return c, lambda: c
 
     a, b = tensor([1.0]), tensor([2.0])
@@ -89,7 +89,8 @@ def test_it_is_the_chosen_object_wherever_it_was_stored():
         holder = types.SimpleNamespace()
         result, closure = function(tensor(flag), a, b, holder)
         held = [holder.direct, holder.nested[0]["key"][0], holder.queue[0], holder.slotted.value]
-        assert [each is chosen for each in (*held, FAR_AWAY.value, result, closure())] == [True] * 7
+        held += [holder.method.__self__, FAR_AWAY.value, result, closure()]
+        assert [each is chosen for each in held] == [True] * 8
 
 
 def test_layers_take_it_without_a_break():

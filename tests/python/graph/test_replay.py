@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import operator
 import os
 import random
 import sys
@@ -579,6 +580,37 @@ def test_attributes_that_are_named_by_strings():
         function = lamina.compile(lambda x, read=read: x * read())
         for holder.size in [1] * STEADY + [2]:
             assert function(lamina.ones(1)).item() == holder.size
+
+
+def test_state_that_is_read_by_reflection():
+    class Settings:
+        template, name, size = "{0.size}", "size", 1
+
+        def method(self):
+            pass
+
+    class Forwarding:
+        __getitem__ = object.__getattribute__
+
+        def __getattribute__(self, name):
+            return object.__getattribute__(settings, name)
+
+    settings, forwarding, plain_one = Settings(), Forwarding(), Forwarding()
+    for read in (
+        lambda: int(settings.template.format(settings)),
+        lambda: int(next(map(settings.template.format, [settings]))),
+        lambda: getattr(settings.method, settings.name),
+        lambda: operator.attrgetter(settings.name)(settings),
+        lambda: forwarding.size,
+        lambda: plain_one["size"],
+        lambda: settings.queue.maxlen,
+        lambda: int(settings.method.__doc__),
+    ):
+        function = lamina.compile(lambda x, read=read: x * read())
+        for size in [1] * 2 * STEADY + [2]:
+            settings.size = Settings.method.size = plain_one.size = size
+            settings.queue, Settings.method.__doc__ = collections.deque(maxlen=size), str(size)
+            assert function(lamina.ones(1)).item() == size
 
 
 def test_a_call_that_cannot_be_replayed_is_seldom_watched():

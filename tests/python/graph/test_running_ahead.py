@@ -10,13 +10,14 @@ import sys
 import threading
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import lamina
 from lamina import nn, tensor
-from lamina._marks import pure
+from lamina._marks import pure, unwatched
 from lamina.compiler._cpython import Action, v312
 from lamina.utils.checkpoint import checkpoint
 from tests.python.graph.python_state import State
@@ -100,7 +101,11 @@ UNDONE = {
     "order": lambda s: s.ordered.move_to_end("x"),
     "deque": lambda s: s.queue.append(1),
     "set": lambda s: s.tags.add(17),
-    "Counter": lambda s: s.counts.update({"a": 1}) if s.counts.update(a=1) else None,
+    "Counter": lambda s: s.counts.update(["a", "b", "a"]),
+    "set.update": lambda s: s.tags.update([17, 9]),
+    "pop": lambda s: (s.log.pop(0), s.log.append(5), s.log.insert(1, 6), s.queue.popleft()),
+    "proxy": lambda s: types.MappingProxyType(s.groups)["new"],
+    "own array": lambda s: np.linspace(0, 1, 3).fill(2),
     "defaultdict": lambda s: s.groups["new"],
     "attribute dict": lambda s: setattr(s.dots, "count", 5),
     "list subclass": lambda s: s.stack.push(1),
@@ -126,6 +131,9 @@ WAITING = {
     "zip": lambda s: list(zip(range(2), s.stream, strict=False)),
     "chain": lambda s: list(itertools.chain.from_iterable([s.stream])),
     "iterators in a list": lambda s: list(map(list, [s.stream])),
+    "pair": lambda s: dict([itertools.islice(s.stream, 2)]),
+    "%": lambda s: "%(new)s" % s.groups,  # noqa: UP031
+    "itemgetter": lambda s: list(map(operator.itemgetter("new"), [s.groups])),
     "spread": lambda s: (lambda *items: None)(*s.stream),
     "contains": lambda s: None in map(id, s.stream),
     "callback": lambda s: list(map(s.log.append, [1])),
@@ -207,6 +215,118 @@ def test_a_handler_that_is_entered_after_the_op_never_sees_its_error():
             state.log.append("finally")
 
     assert state_after(lamina.compile(function)) == state_after(function)
+
+
+class Stop(BaseException):
+    pass
+
+
+def raising_functions():
+    """Each changes something, or puts it into the exception, before it raises on a tensor."""
+    notes, seen = [], {"count": 0}
+
+    def to_a_closure(x):
+        if x.sum() > 0:
+            notes.append("raised")
+            seen["count"] += 1
+            raise ValueError
+
+    def list_in_the_exception(x):
+        errors = []
+        if x.sum() > 0:
+            errors.append("positive")
+            raise ValueError(errors)
+
+    def tensors_of_an_iteration(x):
+        while x.sum() > -9:
+            x = x + x.sum().sign()
+            if x.sum() > 5:
+                raise ValueError(x)
+
+    def variable_of_a_closure(x):
+        notes.append(lambda: x)
+        while x.sum() > -9:
+            x = x + x.sum().sign()
+            assert x.sum() < 5
+
+    def no_exception_subclass(x):
+        if x.sum() > 0:
+            raise Stop
+
+    def stop_in_a_generator(x):
+        def parts():
+            if x.sum() > 0:
+                raise StopIteration
+            yield x
+
+        return list(parts())
+
+    functions = [to_a_closure, list_in_the_exception, tensors_of_an_iteration]
+    functions += [variable_of_a_closure, no_exception_subclass, stop_in_a_generator]
+    return {function.__name__: function for function in functions}, notes, seen
+
+
+@pytest.mark.parametrize("name", raising_functions()[0])
+def test_what_an_arm_does_before_it_raises_stands(name):
+    def outcome(wrap, value):
+        functions, notes, seen = raising_functions()
+        try:
+            result = wrap(functions[name])(tensor([value]))
+        except BaseException as error:
+            result = type(error).__name__, None if type(error) is AssertionError else error.args
+        return plain([result, [note() if callable(note) else note for note in notes], seen])
+
+    for value in (1.0, -1.0):
+        assert outcome(lamina.compile, value) == outcome(lambda same: same, value)
+
+
+def test_an_object_that_is_dropped_after_a_passing_check_ends_there():
+    class Plain:
+        pass
+
+    class Finalized:
+        def __del__(self):
+            log.append("finalized")
+
+    @lamina.compile
+    def function(x, holder):
+        assert (x * lamina.ones(100_000)).sum() > 0
+        reference = weakref.ref(holder.plain)
+        holder.plain = None
+        log.append(reference())
+        assert (x * lamina.ones(100_000)).sum() > 0
+        holder.finalized = None
+        log.append(weakref.ref(Plain())())
+
+    log = []
+    function(tensor(1.0), types.SimpleNamespace(plain=Plain(), finalized=Finalized()))
+    assert log == [None, "finalized", None]
+
+
+@pytest.mark.parametrize("kind", [list, collections.deque])
+@pytest.mark.parametrize("is_in_an_arm", [False, True])
+def test_what_another_thread_appends_meanwhile_stays(kind, is_in_an_arm):
+    @unwatched
+    def let_the_other_append():
+        pool.submit(items.append, "theirs").result()
+
+    def use():
+        items.append("ours")
+        items.pop(0) if kind is list else items.popleft()
+        let_the_other_append()
+
+    @lamina.compile
+    def function(x):
+        if is_in_an_arm and x.sum() > 9:
+            use()
+        fail_late(x)
+        use()
+
+    items = kind(["first"])
+    with ThreadPoolExecutor(1) as pool, pytest.raises(IndexError):
+        pool.submit(int)
+        function(tensor([1.0]))
+    assert list(items) == ["first", "theirs"]
 
 
 def test_the_error_ends_the_generator_that_it_passes_through():

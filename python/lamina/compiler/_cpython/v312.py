@@ -58,6 +58,7 @@ _MOST_POPPED = 4  # By an instruction of `Action.NONE`, before it can call any P
 # The arguments of BINARY_OP from 13 on.
 _UPDATES = "add and floordiv lshift matmul mul mod or pow rshift sub truediv xor".split()  # noqa: SIM905
 _FIRST_UPDATE = 13
+_REMAINDER = 6
 _PRINT_OR_IMPORT_STAR = (1, 2)  # Arguments of CALL_INTRINSIC_1.
 
 _MAKERS = frozenset(
@@ -214,6 +215,8 @@ class _Decoder:
             first, count = base, 0
         elif action is Action.WRITE_CELL:
             first, count = raw.argument, 1
+        elif action is Action.FORMAT:
+            kept -= 1
         elif raw.name == "SEND":
             count = 1
         follows_maker = earlier[-1].name in _MAKERS and depth > 0
@@ -238,6 +241,8 @@ class _Decoder:
                 return action, count + (argument & 1), None
             case "BINARY_OP" if argument >= _FIRST_UPDATE:
                 return Action.UPDATE, 2, f"__i{_UPDATES[argument - _FIRST_UPDATE]}__"
+            case "BINARY_OP" if argument == _REMAINDER:
+                return Action.FORMAT, 1, None
             case "BUILD_MAP":
                 return action, 2 * argument, slice(None, None, 2)
             case "BUILD_SET":

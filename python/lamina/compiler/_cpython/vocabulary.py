@@ -18,6 +18,7 @@ class Action(enum.Enum):
     WRITE_CELL = enum.auto()  # The cell.
     IMPORT = enum.auto()  # The level and the names.
     UPDATE = enum.auto()  # Both sides of `+=` or the like. `detail` is the special method.
+    FORMAT = enum.auto()  # The right side of `%`.
     READ_ITEM = enum.auto()  # The container and the key.
     WRITE_ITEM = enum.auto()  # The value, the container and the key.
     WRITE_SLICE = enum.auto()  # The value, the container and two bounds.

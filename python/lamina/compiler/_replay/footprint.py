@@ -24,7 +24,7 @@ _OPENING = frozenset([
 ])  # fmt: skip
 _HIDDEN = frozenset([
     "__closure__", "__defaults__", "__globals__", "__kwdefaults__", "_base", "_version",
-    "gi_frame", "tb_frame",
+    "gi_frame", "tb_frame", "__annotations__", "__doc__", "__qualname__", "maxlen",
 ])  # fmt: skip
 
 

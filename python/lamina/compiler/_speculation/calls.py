@@ -4,7 +4,8 @@ import gc
 import itertools
 import operator
 import types
-from collections import defaultdict
+import weakref
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -32,6 +33,7 @@ _HARMLESS = (
     | Effect.REFLECTS
     | Effect.NOT_REPEATABLE
 )
+_TAKE_PAIRS = (dict, OrderedDict, dict.update, OrderedDict.update)
 _GETS_ITEM = dict.__dict__["__getitem__"]
 
 
@@ -46,9 +48,13 @@ def before_call(function: Any, arguments: tuple[Any, ...] = (), keywords: Any = 
         return
     values = (*call.arguments, *call.keywords.values())
     if (Effect.CONSUMES in effect or Effect.CALLS in effect) and not _only_stores(call):
-        _before_consuming(values, filter(callable, values) if Effect.CALLS in effect else ())
-    if Effect.INDEXES in effect and any(isinstance(value, defaultdict) for value in values):
-        core.before_irreversible("may add to a defaultdict")
+        functions = filter(callable, values) if Effect.CALLS in effect else ()
+        takes_pairs = any(call.function is each for each in _TAKE_PAIRS)
+        _before_consuming(values, functions, takes_pairs)
+    if Effect.INDEXES in effect:
+        before_indexing(values)
+    if type(call.function) is weakref.ref:
+        monitor.forget_fresh()  # That must not be what keeps the referent alive.
     if Effect.WRITES_OUT in effect:
         outputs = (*call.arguments[effects.array_inputs(call.function) :], call.keywords.get("out"))
         for output in _flattened(outputs):
@@ -74,9 +80,17 @@ def before_special_method(owner: object, name: str, *arguments: object) -> None:
 
 
 def before_lookup(mapping: dict[Any, Any], key: object) -> None:
-    """For a subscript of a dict's subclass."""
+    """For a subscript of a dict's subclass, or of a proxy for one."""
+    if type(mapping) is types.MappingProxyType:  # type: ignore[comparison-overlap]
+        mapping = gc.get_referents(mapping)[0]
     if lookup(type(mapping), "__getitem__") is not _GETS_ITEM or not _has_key(mapping, key):
         before_special_method(mapping, "__getitem__", key)
+
+
+def before_indexing(values: Iterable[Any]) -> None:
+    """For what native code may subscript with any key."""
+    if any(isinstance(value, defaultdict) for value in values):
+        core.before_irreversible("may add to a defaultdict")
 
 
 def _only_stores(call: Call) -> bool:
@@ -118,7 +132,7 @@ def _before_attribute_change(owner: object, name: str, *value: object) -> None:
     method = "__set__" if value else "__delete__"
     setter = lookup(type(descriptor), method)
     if setter is None or type(descriptor) is types.MemberDescriptorType:
-        changes.before_attribute_change(owner, name, descriptor, is_removal=not value)
+        changes.before_attribute_change(owner, name, descriptor, *value)
     elif setter is vars(property)[method]:
         before_call(descriptor.fset if value else descriptor.fdel, (owner, *value))
     elif type(setter) is not types.FunctionType and not monitor.is_fresh(owner):
@@ -167,12 +181,13 @@ def _before_consuming(
     for value in values:
         before_step(value, steps_items)
         if steps_items and type(value) in (list, tuple):
-            for item in gc.get_referents(value):
+            before_indexing(items := gc.get_referents(value))
+            for item in items:
                 before_step(item)
 
 
 def _before_callback(function: Any) -> bool:
-    """For one that native code may call. Returns whether it steps what it is given."""
+    """For one that native code may call: whether it steps or subscripts what it is given."""
     call = effects.unbound(function)
     if effects.is_watched(call.function):
         return False
@@ -186,4 +201,4 @@ def _before_callback(function: Any) -> bool:
         core.before_irreversible(f"passes {effects.name_of(call.function)} to native code")
     values = (*call.arguments, *call.keywords.values())
     _before_consuming(values, filter(callable, values) if effect and Effect.CALLS in effect else ())
-    return effect is not None and Effect.CONSUMES in effect
+    return effect is not None and (Effect.CONSUMES in effect or Effect.INDEXES in effect)

@@ -5,21 +5,26 @@ follows a failed op would have happened had the op passed, so there no iterator 
 """
 
 import _thread
-import collections
 import contextlib
+import gc
+import sys
+import threading
 import types
+import weakref
 from collections import OrderedDict, deque
 from typing import Any
 
 import numpy as np
 
+from lamina import _C
 from lamina._C import monitor
 from lamina._C import staging as core
-from lamina.compiler._speculation.effects import Call
+from lamina.compiler._speculation.effects import Call, lookup
 from lamina.compiler._speculation.log import note, thread
 from lamina.compiler._speculation.places import (
     UNBOUND,
     ClassAttribute,
+    End,
     Entry,
     Items,
     Member,
@@ -28,7 +33,9 @@ from lamina.compiler._speculation.places import (
     Slot,
 )
 
-_AT_THE_END = ("append", "extend", "__iadd__")
+_MOST_INSPECTED = 64
+# Python and lamina refer to these weakly for purposes of their own.
+_LONG_LIVED = (type, _C.TensorBase)
 _FILLS = ("__init__", "__ior__", "update")
 
 
@@ -42,16 +49,20 @@ def before_change(call: Call) -> None:
         pass
     elif isinstance(target, list | deque):
         _before_sequence_change(target, name, arguments)
-    elif isinstance(target, dict) and call.function is not collections._count_elements:  # type: ignore[attr-defined]
+    elif isinstance(target, dict):
         _before_dict_change(target, name, arguments, call.keywords)
     elif isinstance(target, set) and name in ("add", "discard", "remove") and arguments:
-        _before_set_change(target, name, arguments[0])
+        _before_set_change(target, arguments[0], name == "add")
+    elif isinstance(target, set) and name in _FILLS[1:] and all(map(_is_plain, arguments)):
+        for item in (item for each in arguments for item in each):
+            _before_set_change(target, item, True)
     else:
         _refuse(target)
 
 
 def before_array_write(array: np.ndarray[Any, Any]) -> None:
-    if array.base is not None or not monitor.is_fresh(array):
+    owner = array if array.base is None else array.base
+    if type(owner) is not np.ndarray or not owner.flags.owndata or not monitor.is_fresh(owner):
         core.before_irreversible("writes to a NumPy array")
 
 
@@ -63,19 +74,44 @@ def _may_have_iterators(container: object) -> bool:
     return thread.journal is not None and id(container) not in thread.journal.private
 
 
+def _has_other_threads() -> bool:
+    """In an arm: whether any could see what it writes. `fullgraph=True` accepts that."""
+    return thread.journal is not None and threading.active_count() > 1 and not core.is_fullgraph()
+
+
+def before_replacing(old: object, new: object = None) -> None:
+    """Before a write to something that others may see. The log will keep `old` alive."""
+    held = gc.get_referents(old) if type(old) in (dict, list, tuple) else ()
+    for each in (old, *held[:_MOST_INSPECTED]):
+        is_watched = weakref.getweakrefcount(each) and not isinstance(each, _LONG_LIVED)
+        if is_watched or lookup(type(each), "__del__") is not None:
+            core.before_irreversible(f"drops a {type(each).__name__}, whose end can be seen")
+    if new is not None and not isinstance(new, _C.TensorBase | tuple) and _has_other_threads():
+        core.before_irreversible("writes a value that another thread could see")
+
+
 def _before_sequence_change(items: Any, name: str, arguments: list[Any]) -> None:
-    if isinstance(items, deque):
-        if name != "__setitem__" and _may_have_iterators(items):
-            _refuse(items)
+    base: Any = deque if isinstance(items, deque) else list
+    length = base.__len__(items)
+    position = arguments[0] if arguments else 0 if name == "popleft" else -1
+    is_position = type(position) is int and -length <= position < length
+    is_assignment = name == "__setitem__" and is_position
+    if not is_assignment and _may_have_iterators(items) and (base is deque or _has_other_threads()):
+        _refuse(items)
+    is_extension = name in ("__iadd__", "extend") and type(position) in (list, tuple)
+    added = list(position) if is_extension else arguments if name.startswith("append") else None
+    if added is not None and length + len(added) <= (getattr(items, "maxlen", None) or sys.maxsize):
+        for item in added:
+            note(End(items, item, name == "appendleft", will_be_there=True))
+    elif name in ("pop", "popleft") and is_position and position in (0, -1):
+        before_replacing(item := base.__getitem__(items, position))
+        note(End(items, item, position == 0, will_be_there=False))
+    elif is_assignment:
+        before_replacing(base.__getitem__(items, position))
+        note(Items(items, slice(position % length, position % length + 1)))
+    else:
+        before_replacing(tuple(base.__iter__(items)))
         note(Items(items))
-        return
-    length, start = list.__len__(items), 0
-    position = arguments[0] if arguments else -1
-    if name in _AT_THE_END:
-        start = length
-    elif name in ("__delitem__", "__setitem__", "insert", "pop") and type(position) is int:
-        start = min(max(position + length if position < 0 else position, 0), length)
-    note(Items(items, start))
 
 
 def _before_dict_change(
@@ -83,11 +119,14 @@ def _before_dict_change(
 ) -> None:
     label = f"an entry of a {type(mapping).__name__}"
     if name in ("__missing__", "__setitem__", "setdefault"):
+        before_replacing(None, *arguments[1:2])
         keys, before = arguments[:1], before_entry_write
     elif name in ("__delitem__", "pop"):
         keys, before = arguments[:1], before_entry_removal
     elif name in _FILLS and all(type(each) in (dict, OrderedDict) for each in arguments):
         keys, before = [key for each in (*arguments, keywords) for key in each], before_entry_write
+    elif name == "_count_elements" and _is_plain(arguments[0]):
+        keys, before = list(arguments[0]), before_entry_write
     elif name in ("clear", "move_to_end", "popitem") and thread.journal is None:
         order = Order(mapping)
         note(order)
@@ -102,8 +141,9 @@ def _before_dict_change(
             before(Entry(mapping, key, label))
 
 
-def before_entry_write(place: Entry) -> None:
+def before_entry_write(place: Entry, value: object = None) -> None:
     mapping = place.target
+    before_replacing(place.read(), value)
     # Taking a key out again would end an iterator of these, or make it skip an entry.
     is_fragile = isinstance(mapping, OrderedDict) or monitor.has_gaps(mapping)
     if is_fragile and place.read() is UNBOUND and _may_have_iterators(mapping):
@@ -114,6 +154,7 @@ def before_entry_write(place: Entry) -> None:
 def before_entry_removal(place: Entry) -> None:
     if place.read() is UNBOUND:
         return
+    before_replacing(place.read())
     if thread.journal is None:
         note(Order(place.target))
     elif thread.journal.before.get(place.key, (place, None))[1] is not UNBOUND:
@@ -121,10 +162,14 @@ def before_entry_removal(place: Entry) -> None:
     note(place)
 
 
-def _before_set_change(items: set[Any], name: str, item: Any) -> None:
+def _is_plain(items: object) -> bool:
+    return type(items) in (frozenset, list, range, set, str, tuple)
+
+
+def _before_set_change(items: set[Any], item: Any, adds: bool) -> None:
     with contextlib.suppress(TypeError):
         place = Member(items, item, "an item of a set")
-        if place.read() == (name == "add"):
+        if place.read() == adds:
             return
         if thread.journal is not None:
             _refuse(items)  # Its order depends on all that it has ever held.
@@ -132,8 +177,8 @@ def _before_set_change(items: set[Any], name: str, item: Any) -> None:
         note(place)
 
 
-def before_attribute_change(owner: Any, name: str, descriptor: Any, is_removal: bool) -> None:
-    """For the plain setter of `object` or `type`. `descriptor` is a slot's, or None."""
+def before_attribute_change(owner: Any, name: str, descriptor: Any, *value: object) -> None:
+    """For the plain setter of `object` or `type`, or without a value the deleter."""
     label = f"`{name}` of a {type(owner).__name__}"
     place: Place
     if type(descriptor) is types.MemberDescriptorType:
@@ -147,8 +192,9 @@ def before_attribute_change(owner: Any, name: str, descriptor: Any, is_removal: 
     if monitor.is_fresh(place.target):
         return
     if isinstance(place, Entry):
-        (before_entry_removal if is_removal else before_entry_write)(place)
+        before_entry_write(place, *value) if value else before_entry_removal(place)
     else:
+        before_replacing(place.read(), *value)
         note(place)
 
 

@@ -137,6 +137,7 @@ def _add_python() -> None:
     _add(Effect.NONE, [*ADAPTERS, reversed, itertools.count, itertools.repeat])
     _add(Effect.KEEPS_FUNCTION, ADAPTERS - {enumerate, zip, itertools.chain, itertools.islice})
     _add(Effect.KEEPS_FUNCTION, [iter])
+    _add(Effect.SEES_IDENTITY, [itertools.repeat])
     _add(Effect.NONE, _named(itertools.chain, "from_iterable"))
     _add(Effect.NONE, [classmethod, object, property, staticmethod, super, functools.partial])
     _add(
@@ -217,6 +218,8 @@ def _add_containers() -> None:
 def _add_numpy() -> None:
     _add(Effect.NONE, [*_methods_of(np.dtype), np.dtype, *set(np.sctypeDict.values())])
     _add(Effect.NONE, _named(np.generic, "astype item tolist"))
+    converter = np._core.multiarray._multiarray_umath._array_converter  # type: ignore[attr-defined]
+    _add(Effect.NONE, [converter, *_methods_of(converter)])
     makers = "arange array asanyarray asarray ascontiguousarray empty frombuffer fromiter zeros"
     _add(Effect.CONSUMES, _named(np, f"{makers} promote_types"))
     reads = "__getitem__ __len__ astype copy flatten item nonzero ravel reshape squeeze tobytes"
@@ -354,4 +357,5 @@ def array_inputs(function: Any) -> int:
 
 
 def name_of(function: Any) -> str:
-    return f"`{getattr(function, '__qualname__', type(function).__qualname__)}`"
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return f"`{function.__name__ if name.startswith('pybind11') else name}`"

@@ -35,7 +35,7 @@ class _Gate(enum.IntEnum):
 _GATES = {
     **dict.fromkeys([Action.NONE, Action.HASH, Action.COMPARE, Action.SAME], _Gate.NEVER),
     **dict.fromkeys([Action.CALL, Action.SPREAD_CALL], _Gate.CALL),
-    **dict.fromkeys([Action.READ_ATTRIBUTE, Action.READ_ITEM], _Gate.READ),
+    **dict.fromkeys([Action.READ_ATTRIBUTE, Action.READ_ITEM, Action.FORMAT], _Gate.READ),
     **dict.fromkeys([Action.ITERATE, Action.HAND_OVER, Action.CONTAINS], _Gate.ITERATE),
     Action.HASH_ALL: _Gate.ITERATE,
     Action.MATCH_CLASS: _Gate.NEVER,
@@ -120,7 +120,7 @@ def _write_attribute(instruction: Instruction, value: object, owner: object) -> 
 def _write_global(instruction: Instruction, *value: object) -> None:
     namespace = sys._getframe(2).f_globals  # That of the caller of `judge`.
     place = Entry(namespace, instruction.detail, f"`{instruction.detail}`")
-    (changes.before_entry_write if value else changes.before_entry_removal)(place)
+    changes.before_entry_write(place, *value) if value else changes.before_entry_removal(place)
 
 
 def _import(instruction: Instruction, level: int, names: tuple[str, ...] | None) -> None:
@@ -176,6 +176,7 @@ _RULES: dict[Action, Callable[..., None]] = {
     ),
     Action.DELETE_ITEM: _special("__delitem__", lambda _, items, key: (items, key)),
     Action.UPDATE: lambda each, left, right: calls.before_special_method(left, each.detail, right),
+    Action.FORMAT: lambda _, *values: calls.before_indexing(values),
     Action.WRITE_GLOBAL: _write_global,
     Action.WRITE_CELL: lambda each, cell: note(Variable(cell, each.detail)),
     Action.IMPORT: _import,

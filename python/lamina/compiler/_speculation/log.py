@@ -9,7 +9,7 @@ from typing import Any
 
 from lamina._C import staging as core
 from lamina._marks import unwatched
-from lamina.compiler._speculation.places import Entry, Items, Place, Variable, restore
+from lamina.compiler._speculation.places import End, Entry, Items, Place, Variable, restore
 
 type State = dict[Hashable, tuple[Place, Any]]  # By `Place.key`.
 
@@ -40,7 +40,7 @@ class Journal:
     ) -> None:
         """`local` has the keys of the function's own variables.
 
-        `private` has the ids of the containers that nothing but one of `variables` holds.
+        `private` has the ids of the containers that nothing but one of those holds.
         """
         self.before: State = {place.key: (place, place.read()) for place in variables}
         # The places that are not local, each with the risk when it was first written.
@@ -48,16 +48,17 @@ class Journal:
         self.fresh: dict[int, object] = {}
         self.private = private
         self.keeps_generator = False
+        self.shows_objects = False  # Through an exception, which may lead to private ones.
         self.outer = thread.journal
         self._local = local
 
     def note(self, place: Place) -> None:
+        if isinstance(place, End | Items):
+            place = Items(place.target)  # All of it, so that the arms can be compared.
         if id(place.target) in self.fresh or place.key in self.shared or place.key in self._local:
             return
         self.shared[place.key] = core.risk()
         if place.key not in self.before:
-            # All of a list, so that the arms can be compared.
-            place = Items(place.target) if isinstance(place, Items) else place
             self.before[place.key] = place, place.read()
 
     def undo(self) -> State:
@@ -73,30 +74,18 @@ class _Epoch:
     def __init__(self, risk: int) -> None:
         self.risk = risk
         self.state: State = {}
-        self._appended: list[Hashable] | None = None  # While it is undone.
+        self.steps: State = {}  # Changes of lists and deques, which are undone one by one.
 
     def note(self, place: Place) -> None:
-        earlier, value = self.state.get(place.key, (None, None))
-        if earlier is None:
+        if isinstance(place, End | Items):
+            self.steps[id(place)] = place, not place.read() if type(place) is End else place.read()
+        elif place.key not in self.state:
             self.state[place.key] = place, place.read()
-        elif (
-            isinstance(place, Items) and isinstance(earlier, Items) and place.start < earlier.start
-        ):
-            untouched = place.read()[: earlier.start - place.start]
-            self.state[place.key] = place, untouched + value
 
     @unwatched
     def swap(self) -> None:
-        if self._appended is None:
-            items = ((key, each) for key, each in self.state.items() if isinstance(each[0], Items))
-            self._appended = [key for key, (_, value) in items if not value]
-        else:
-            # What a signal's handler has appended meanwhile comes first.
-            for key in self._appended:
-                place, value = self.state[key]
-                self.state[key] = place, place.read() + value
-            self._appended = None
         self.state = _swapped(self.state)
+        self.steps = {key: _swapped({key: step})[key] for key, step in reversed(self.steps.items())}
 
 
 class _Epochs(list[_Epoch]):
@@ -104,7 +93,7 @@ class _Epochs(list[_Epoch]):
 
     @unwatched
     def prune(self) -> None:
-        _forget_unseen([epoch.state for epoch in self])
+        _forget_unseen([each for epoch in self for each in (epoch.state, epoch.steps)])
 
 
 class _Thread(threading.local):

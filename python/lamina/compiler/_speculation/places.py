@@ -6,10 +6,11 @@ from types import CellType
 from typing import Any
 
 UNBOUND: Any = object()
+_ALL = slice(None)
 
 
 class Place:
-    """No two with different keys overlap."""
+    """No two with different keys overlap, apart from those of a list or a deque."""
 
     def __init__(self, target: Any, part: Hashable, label: str) -> None:
         self.target = target
@@ -90,26 +91,51 @@ class Order(Place):
 
 
 class Items(Place):
-    """Those of a list from `start` on, or all those of a deque, as a tuple."""
+    """Those of a list within `span`, or all those of a deque, as a tuple."""
 
-    def __init__(self, items: list[Any] | deque[Any], start: int = 0) -> None:
+    def __init__(self, items: list[Any] | deque[Any], span: slice = _ALL) -> None:
         super().__init__(items, None, f"what a {type(items).__name__} holds")
-        self.start = start
+        self._span = span
 
     def read(self) -> Any:
         if isinstance(self.target, deque):
             return tuple(deque.__iter__(self.target))
-        return tuple(list.__getitem__(self.target, slice(self.start, None)))
+        return tuple(list.__getitem__(self.target, self._span))
 
     def write(self, value: Any) -> None:
         if not isinstance(self.target, deque):
-            list.__setitem__(self.target, slice(self.start, None), value)
+            list.__setitem__(self.target, self._span, value)
         elif deque.__len__(self.target) == len(value):
             for position, item in enumerate(value):  # This leaves its iterators valid.
                 deque.__setitem__(self.target, position, item)
         else:
             deque.clear(self.target)
             deque.extend(self.target, value)
+
+
+class End(Place):
+    """Whether one end of a list or a deque has an item. Other threads may add theirs meanwhile."""
+
+    def __init__(self, items: Any, item: object, is_left: bool, will_be_there: bool) -> None:
+        super().__init__(items, None, f"an end of a {type(items).__name__}")
+        self._item, self._is_left, self._is_there = item, is_left, will_be_there
+
+    def read(self) -> Any:
+        return self._is_there
+
+    def write(self, value: Any) -> None:
+        self._is_there = value
+        base: Any = deque if isinstance(self.target, deque) else list
+        if value and self._is_left:
+            base.insert(self.target, 0, self._item)
+        elif value:
+            base.append(self.target, self._item)
+        else:
+            positions = range(base.__len__(self.target))
+            for position in positions if self._is_left else reversed(positions):
+                if base.__getitem__(self.target, position) is self._item:
+                    base.__delitem__(self.target, position)
+                    break
 
 
 class Member(Place):

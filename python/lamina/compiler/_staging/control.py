@@ -39,7 +39,8 @@ def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
     def work() -> Any:
         if site.obstacle is not None:
             refuse(site.obstacle)
-        value = Truth(condition)
+        value = Truth(False)
+        value.value = core.truth(condition)  # Another thread may have had it computed by now.
         writes: Writes = []
         device = condition.device
         if site.arms is not None:
@@ -114,10 +115,11 @@ def _stage_branch(
 def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tuple[Any, Writes]:
     places = {key: place for outcome in outcomes for key, (place, _) in outcome.state.items()}
     added = [
-        [key for key, (place, _) in each.state.items() if _is_new_entry(place)] for each in outcomes
+        [place for place, _ in each.state.values() if _is_new_entry(place)] for each in outcomes
     ]
-    if added[0] != added[-1] and set(added[0]) == set(added[-1]):
-        refuse("the order of new keys or attributes depends on the path; assign them beforehand")
+    keys = [[(place.key, type(place.part)) for place in each] for each in added]
+    if keys[0] != keys[-1] and {key for key, _ in keys[0]} == {key for key, _ in keys[-1]}:
+        refuse("the new keys or attributes, or their order, depend on the path; assign them first")
     private = trial.private - {id(place.target) for place in places.values()}
     for outcome in outcomes:
         private |= outcome.journal.fresh.keys()

@@ -2,12 +2,27 @@
 
 import functools
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from lamina._C import staging as core
 from lamina._marks import unwatched
 from lamina.compiler._code import is_internal_file
+
+_PLAIN = (bool, bytes, complex, float, int, str, type(None))
+
+
+def carried_by(value: object) -> Iterator[object]:
+    """All that an exception holds, other than numbers and text."""
+    if isinstance(value, BaseException):
+        parts = (value.args, *vars(value).values(), value.__cause__, value.__context__)
+        for part in parts:
+            yield from carried_by(part)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from carried_by(item)
+    elif type(value) not in _PLAIN:
+        yield value
 
 
 def raise_later(error: BaseException) -> None:

@@ -46,7 +46,7 @@ def twin_code(definition: Definition, code: CodeType) -> CodeType:
 
     nonlocals = declared(ast.Nonlocal)
     lasting = nonlocals | flow.captured_by_closures(body)
-    own = frozenset(code.co_varnames) - lasting
+    own = frozenset(code.co_varnames + code.co_cellvars) - lasting
     context = Context(definition, declared(ast.Global), nonlocals, lasting, own, lasting)
     rewriter = _Rewriter(context, is_arm=False)
     function = at(definition.node, define(definition.name, (), rewriter.function(body)))

@@ -14,8 +14,8 @@ from lamina._marks import unwatched, watched
 from lamina.compiler._speculation.log import Journal, State, note, thread
 from lamina.compiler._speculation.places import Place, Variable, restore
 from lamina.compiler._staging import flow, sites
-from lamina.compiler._staging.merge import refuse
-from lamina.compiler._staging.raises import raise_later
+from lamina.compiler._staging.merge import is_tensor, refuse
+from lamina.compiler._staging.raises import carried_by, raise_later
 from lamina.compiler._staging.rewrite import arm_code
 from lamina.compiler._staging.sites import Arm, Site
 from lamina.compiler._staging.syntax import is_temporary, names_in
@@ -23,6 +23,8 @@ from lamina.compiler._staging.syntax import is_temporary, names_in
 # Recursion on a tensor would never end, since every arm is followed.
 _DEEPEST = 64
 _MOST_ARMS = 1024
+# They may be due to staging itself, or mean something else further up.
+_NOT_DEFERRED = (MemoryError, NameError, RecursionError, StopIteration)
 
 
 class Budget(threading.local):
@@ -56,14 +58,15 @@ class Trial:
         if site.live is None:
             site.live = _live_after(site)
         self._live = site.live
-        live, nonlocals = set(map(mangled, site.live)), set(map(mangled, site.context.nonlocals))
+        live = set(map(mangled, site.live))
         self._dead = {place.key for place in self.variables if place.name not in live}
-        self._local = {place.key for place in self.variables if place.name not in nonlocals}
-        # A closure may outlive an error, and show the variables that it has captured.
-        lasting = set(map(mangled, site.context.lasting))
-        self._captured = {place.key for place in self.variables if place.name in lasting}
+        # These end with the frame. A closure may outlive an error, and show any other variable.
+        own = site.context.locals - set(map(mangled, site.context.lasting))
+        local = [each for each in self.variables if each.name in own or is_temporary(each.name)]
+        self._local = {place.key for place in local}
         # Containers that nothing but their variable holds.
         self.private = {id(place.read()) for place in self.variables if _is_only_holder(place)}
+        self._dies_with_frame = self.private & {id(place.read()) for place in local}
 
     def function(self, arm: Arm) -> Callable[[], Any]:
         code = self._site.code.get(id(arm))
@@ -77,7 +80,7 @@ class Trial:
         """Runs an arm, after setting the places in `start`, and undoes all that."""
         if budget.depth >= _DEEPEST or budget.arms >= _MOST_ARMS:
             refuse("it has too many paths, as recursion or a long loop with an exit has")
-        journal = Journal(self.variables, self._local, self.private)
+        journal = Journal(self.variables, self._local, self._dies_with_frame)
         start = list(start)
         for place, _ in start:
             journal.note(place)
@@ -88,10 +91,13 @@ class Trial:
         budget.arms += 1
         try:
             outcome.value = monitor.call_arm(lambda: _run_arm(function, journal), journal.fresh)
-        except (NameError, RecursionError, MemoryError) as error:
-            refuse(f"a path through it raises {type(error).__name__}")
-        except (Exception, SystemExit) as error:
+        except core.Abandoned:
+            raise
+        except BaseException as error:
+            if not isinstance(error, Exception | SystemExit) or isinstance(error, _NOT_DEFERRED):
+                refuse(f"a path through it raises {type(error).__name__}")
             outcome.raises = True
+            _before_deferring(error)
             raise_later(error)
         finally:
             budget.depth -= 1
@@ -106,10 +112,11 @@ class Trial:
 
     def visible_writes(self, journal: Journal) -> dict[Hashable, int]:
         """Those of `Journal.shared` that would outlast an exception."""
+        unseen = () if journal.shows_objects else self._dies_with_frame
         return {
             key: risk
             for key, risk in journal.shared.items()
-            if id(journal.before[key][0].target) not in self.private
+            if id(journal.before[key][0].target) not in unseen
         }
 
     def is_dead(self, place: Place) -> bool:
@@ -118,10 +125,20 @@ class Trial:
 
     def commit(self, writes: Sequence[tuple[Place, Any]]) -> None:
         for place, _ in writes:
-            is_seen = thread.journal is None and place.key in self._captured
-            if is_seen or place.key not in self._local:
+            if place.key not in self._local:
                 note(place)
         restore(writes)
+
+
+def _before_deferring(error: BaseException) -> None:
+    """The user will look at what the exception holds, long after the arm has been undone."""
+    held = list(carried_by(error))
+    if held and budget.loops > 0:
+        refuse("it raises an exception that holds values of one iteration; pass only a message")
+    journal = thread.journal if not all(map(is_tensor, held)) else None
+    while journal is not None:
+        journal.shows_objects = True
+        journal = journal.outer
 
 
 @watched
