@@ -23,10 +23,10 @@ class Prover {
     key.Add(op.def);
     key.Add(op.attrs, /*with_sizes=*/true);
     ir::TypeRefs types;
-    SmallVector<ir::Range> ranges;
+    SmallVector<ir::ValueRange> ranges;
     for (const ValueId operand : op.operands) {
       const ir::TensorType& type = trace_.types[operand];
-      const ir::Range range = RangeOf(operand);
+      const ir::ValueRange range = RangeOf(operand);
       types.push_back(&type);
       ranges.push_back(range);
       key.Add(type.shape);
@@ -39,16 +39,16 @@ class Prover {
   }
 
  private:
-  ir::Range RangeOf(ValueId value) {
+  ir::ValueRange RangeOf(ValueId value) {
     const ir::TensorType& type = trace_.types[value];
-    const ir::Range any = ir::Range::Of(type.dtype);
+    const ir::ValueRange any = ir::ValueRange::Of(type.dtype);
     if (IsFloat(type.dtype)) return any;
     const auto [kind, position] = trace_.origins[value];
     if (kind == Trace::Origin::Kind::kLiteral)
-      return ir::Range::Of(trace_.literals[position].number);
+      return ir::ValueRange::Of(trace_.literals[position].number);
     if (kind == Trace::Origin::Kind::kInput) {
       const auto* bits = std::get_if<uint64_t>(&recording_.arguments()[position]);
-      return bits == nullptr ? any : ir::Range::Of(Number::Load(type.dtype, bits));
+      return bits == nullptr ? any : ir::ValueRange::Of(Number::Load(type.dtype, bits));
     }
     const Trace::Op& op = trace_.ops[position];
     // The results of an arm that has not run hold anything.

@@ -10,28 +10,30 @@ namespace {
 
 using Wide = __int128;
 
-constexpr Range kFalse = {0, 0};
-constexpr Range kTrue = {1, 1};
+constexpr ValueRange kFalse = {0, 0};
+constexpr ValueRange kTrue = {1, 1};
 
-Range Hull(Range a, Range b) { return {std::min(a.least, b.least), std::max(a.most, b.most)}; }
+ValueRange Hull(ValueRange a, ValueRange b) {
+  return {std::min(a.least, b.least), std::max(a.most, b.most)};
+}
 
 // The range that holds these values, unless one of them wraps around.
-Range Spanning(std::initializer_list<Wide> values, DType dtype) {
+ValueRange Spanning(std::initializer_list<Wide> values, DType dtype) {
   const auto [least, most] = std::minmax(values);
-  const Range all = Range::Of(dtype);
+  const ValueRange all = ValueRange::Of(dtype);
   if (least < all.least || most > all.most) return all;
   return {static_cast<int64_t>(least), static_cast<int64_t>(most)};
 }
 
-Range Truth(bool always, bool never) { return {always ? 1 : 0, never ? 0 : 1}; }
-Range Not(Range a) { return {1 - a.most, 1 - a.least}; }
+ValueRange Truth(bool always, bool never) { return {always ? 1 : 0, never ? 0 : 1}; }
+ValueRange Not(ValueRange a) { return {1 - a.most, 1 - a.least}; }
 
-Range Equal(Range a, Range b) {
+ValueRange Equal(ValueRange a, ValueRange b) {
   return Truth(a == b && a.least == a.most, a.most < b.least || b.most < a.least);
 }
 
 // For a node whose operands are integers or bools.
-Range Compute(const ScalarNode& node, Range a, Range b) {
+ValueRange Compute(const ScalarNode& node, ValueRange a, ValueRange b) {
   const DType dtype = node.dtype;
   const Wide least = a.least;
   const Wide most = a.most;
@@ -75,17 +77,17 @@ Range Compute(const ScalarNode& node, Range a, Range b) {
       if (dtype != DType::kBool) break;
       return {a.least | b.least, a.most | b.most};
     case ScalarOp::kNot:
-      return dtype == DType::kBool ? Not(a) : Range::Of(dtype);
+      return dtype == DType::kBool ? Not(a) : ValueRange::Of(dtype);
     default:
       break;
   }
-  return Range::Of(dtype);
+  return ValueRange::Of(dtype);
 }
 
 // Follows ranges through the formula of an elementwise op.
 class Formula {
  public:
-  Formula(const Signature& signature, DType result, std::span<const Range> operands)
+  Formula(const Signature& signature, DType result, std::span<const ValueRange> operands)
       : operands_(operands) {
     std::vector<Scalar> loads;
     for (const TensorType* type : signature.types()) {
@@ -96,14 +98,14 @@ class Formula {
   }
 
   // `ranges` are those of the first few nodes.
-  Range Evaluate(std::vector<Range> ranges = {}, bool may_split = true) const {
+  ValueRange Evaluate(std::vector<ValueRange> ranges = {}, bool may_split = true) const {
     while (std::ssize(ranges) <= result_) {
       const ScalarNode& node = program_.nodes()[ranges.size()];
-      const Range range = ranges.emplace_back(RangeOf(node, ranges));
+      const ValueRange range = ranges.emplace_back(RangeOf(node, ranges));
       // A floored remainder corrects the negative ones, which shows only if they are kept apart.
       if (may_split && node.op == ScalarOp::kRem && range.least < 0 && range.most >= 0) {
         ranges.back() = {range.least, -1};
-        const Range negative = Evaluate(ranges, false);
+        const ValueRange negative = Evaluate(ranges, false);
         ranges.back() = {0, range.most};
         return Hull(negative, Evaluate(ranges, false));
       }
@@ -112,13 +114,13 @@ class Formula {
   }
 
  private:
-  Range RangeOf(const ScalarNode& node, const std::vector<Range>& ranges) const {
-    if (IsFloat(node.dtype)) return Range::Of(node.dtype);
-    if (node.op == ScalarOp::kConstant) return Range::Of(node.constant());
+  ValueRange RangeOf(const ScalarNode& node, const std::vector<ValueRange>& ranges) const {
+    if (IsFloat(node.dtype)) return ValueRange::Of(node.dtype);
+    if (node.op == ScalarOp::kConstant) return ValueRange::Of(node.constant());
     if (node.op == ScalarOp::kLoad) return operands_[node.immediate];
-    std::array<Range, 3> in;
+    std::array<ValueRange, 3> in;
     for (size_t i = 0; i < in.size() && node.operands[i] != kNoNode; ++i) {
-      if (IsFloat(program_.nodes()[node.operands[i]].dtype)) return Range::Of(node.dtype);
+      if (IsFloat(program_.nodes()[node.operands[i]].dtype)) return ValueRange::Of(node.dtype);
       in[i] = ranges[node.operands[i]];
     }
     if (node.op != ScalarOp::kSelect) return Compute(node, in[0], in[1]);
@@ -126,15 +128,16 @@ class Formula {
     return in[0] == kTrue ? in[1] : Hull(in[1], in[2]);
   }
 
-  std::span<const Range> operands_;
+  std::span<const ValueRange> operands_;
   ScalarProgram program_;
   NodeId result_ = kNoNode;
 };
 
-Range PrimitiveRange(const Signature& op, std::span<const Range> in, const TensorType& result) {
-  const Range any = Range::Of(result.dtype);
+ValueRange PrimitiveRange(const Signature& op, std::span<const ValueRange> in,
+                          const TensorType& result) {
+  const ValueRange any = ValueRange::Of(result.dtype);
   if (IsFloat(result.dtype) || result.is_empty()) return any;
-  const auto positions = [](Size count) { return Range{0, count.value() - 1}; };
+  const auto positions = [](Size count) { return ValueRange{0, count.value() - 1}; };
   switch (op.op().kind) {
     case OpKind::kElementwise:
       return Formula(op, result.dtype, in).Evaluate();
@@ -158,7 +161,7 @@ Range PrimitiveRange(const Signature& op, std::span<const Range> in, const Tenso
     case OpKind::kIota:
       return positions(result.shape[op.Int("dim")]);
     case OpKind::kSize:
-      return Range::Of(op.Sizes("value").front().value());
+      return ValueRange::Of(op.Sizes("value").front().value());
     default:
       return any;
   }
@@ -167,19 +170,19 @@ Range PrimitiveRange(const Signature& op, std::span<const Range> in, const Tenso
 // Expands composites all the way, and gives each value a range.
 class RangeBuilder : public Builder {
  public:
-  Value Add(TensorType type, Range range) {
+  Value Add(TensorType type, ValueRange range) {
     ranges_.push_back(range);
     return NewValue(std::move(type));
   }
 
   Value Constant(Number value) override {
-    return Add(TensorType::OfNumber(value.dtype()), Range::Of(value));
+    return Add(TensorType::OfNumber(value.dtype()), ValueRange::Of(value));
   }
 
   Values Apply(const OpDef& op, const Values& operands, const Attrs& attrs) override {
     const Call call(*this, op, operands, attrs);
     if (op.kind == OpKind::kComposite) return op.expand(call);
-    SmallVector<Range> in;
+    SmallVector<ValueRange> in;
     for (const Value operand : operands) in.push_back(RangeOf(operand));
     checks_hold_ &= op.kind != OpKind::kHost && (op.kind != OpKind::kCheck || in[0] == kTrue);
     Values results;
@@ -188,26 +191,26 @@ class RangeBuilder : public Builder {
     return results;
   }
 
-  Range RangeOf(Value value) const { return ranges_[value.id()]; }
+  ValueRange RangeOf(Value value) const { return ranges_[value.id()]; }
   bool checks_hold() const { return checks_hold_; }
 
  private:
-  std::vector<Range> ranges_;
+  std::vector<ValueRange> ranges_;
   bool checks_hold_ = true;
 };
 
 }  // namespace
 
-Range Range::Of(DType dtype) {
+ValueRange ValueRange::Of(DType dtype) {
   if (IsFloat(dtype)) return Of(DType::kInt64);
   return {Lowest(dtype).ToInt(), Highest(dtype).ToInt()};
 }
 
-Range Range::Of(Number number) {
-  return number.is_float() ? Of(number.dtype()) : Range{number.ToInt(), number.ToInt()};
+ValueRange ValueRange::Of(Number number) {
+  return number.is_float() ? Of(number.dtype()) : ValueRange{number.ToInt(), number.ToInt()};
 }
 
-RangeFacts PropagateRanges(const Signature& signature, std::span<const Range> operands) {
+RangeFacts PropagateRanges(const Signature& signature, std::span<const ValueRange> operands) {
   RangeBuilder builder;
   Values inputs;
   for (size_t i = 0; i < operands.size(); ++i)

@@ -7,21 +7,21 @@
 namespace lamina::ir {
 
 // Both ends are included. A bool is 0 or 1. Nothing is known of floats, whatever their range says.
-struct Range {
-  static Range Of(DType dtype);
-  static Range Of(Number number);
+struct ValueRange {
+  static ValueRange Of(DType dtype);
+  static ValueRange Of(Number number);
 
   int64_t least = 0;
   int64_t most = 0;
-  bool operator==(const Range&) const = default;
+  bool operator==(const ValueRange&) const = default;
 };
 
 struct RangeFacts {
-  SmallVector<Range> results;
+  SmallVector<ValueRange> results;
   bool checks_hold = true;
 };
 
 // Given the range of each operand. The sizes must be constants.
-RangeFacts PropagateRanges(const Signature& signature, std::span<const Range> operands);
+RangeFacts PropagateRanges(const Signature& signature, std::span<const ValueRange> operands);
 
 }  // namespace lamina::ir

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "frontend/capture/host_reads.h"
 #include "frontend/capture/tape.h"
 #include "frontend/dispatch/host_access.h"
 #include "python/bindings/bindings.h"
@@ -83,8 +84,11 @@ py::array ToArray(const Tensor& tensor) {
   for (int64_t& stride : strides) stride *= ItemSize(dtype);
   const py::capsule owner(new Export(tensor->storage),
                           [](void* held) { delete static_cast<Export*>(held); });
-  return {py::dtype(std::string(dtype == DType::kBFloat16 ? "uint16" : LongName(dtype))),
-          Evaluate(tensor->sizes()), strides, tensor->data(), owner};
+  py::array array(py::dtype(std::string(dtype == DType::kBFloat16 ? "uint16" : LongName(dtype))),
+                  Evaluate(tensor->sizes()), strides, tensor->data(), owner);
+  // A program could not repeat a write that NumPy makes.
+  if (frontend::CurrentHostReads() != nullptr) array.attr("setflags")(py::arg("write") = false);
+  return array;
 }
 
 Tensor CopyFromArray(const py::array& array, DType dtype, Device device) {

@@ -25,7 +25,9 @@ def exchange(xs):
 # TRACED: %[[TWICE:.+]] = lamina.setitem %[[ONCE]][%{{.+}}] = %[[TANH]]
 # TRACED: %[[SUM:.+]] = lamina.apply add(%[[RELU]], %[[TANH]])
 # TRACED: return %[[SUM]], %[[TWICE]]
-# TRACED: [[AT]] = loc("{{.*}}list_setitem.py":16:
+# TRACED: [[LINE:#.+]] = loc("{{.*}}list_setitem.py":16:
+# TRACED: [[LAYER:#.+]] = loc("{{.*}}"([[LINE]]))
+# TRACED: [[AT]] = loc("relu"([[LAYER]]))
 
 # TYPED-NOT:     lamina.unknown
 # TYPED-COUNT-2: lamina.setitem {{.*}} -> !lamina.list<tensor<2x3xf32>, tensor<3xf32>>

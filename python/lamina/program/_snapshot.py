@@ -7,6 +7,7 @@ import itertools
 import pickle
 import random
 import sys
+import threading
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ CACHED_FUNCTION = type(functools.cache(abs))
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), _types.device)
 _COLLECTIONS = (list, dict, set, collections.deque)
 _RANDOM_STREAMS = (random.Random, np.random.RandomState, np.random.Generator)
+
+type _Namespace = dict[str, Any] | type
 
 
 @dataclass(eq=False)
@@ -130,6 +133,10 @@ def _is_standard(module: object) -> bool:
     return package in sys.stdlib_module_names or package == "numpy"
 
 
+def _keys(namespace: _Namespace) -> list[str]:
+    return list(vars(namespace) if isinstance(namespace, type) else namespace)
+
+
 def _names_in(code: types.CodeType) -> frozenset[str]:
     inner = (_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return frozenset(code.co_names).union(*inner)
@@ -140,7 +147,7 @@ class Snapshot:
 
     def __init__(self, root: object, name: str) -> None:
         self._places: dict[tuple[int, Any], Place] = {}
-        self._namespaces: list[tuple[dict[str, Any], str]] = []  # These may gain attributes.
+        self._namespaces: list[tuple[_Namespace, str]] = []  # These may gain attributes.
         self._collections: list[tuple[Any, Any]] = []
         self._seen: dict[object, object] = {}
         self._pending = collections.deque([(root, name, frozenset[str]())])
@@ -153,7 +160,7 @@ class Snapshot:
     def changes(self) -> list[Place]:
         """The places that no longer hold what they did."""
         for namespace, name in self._namespaces:
-            for key in namespace:
+            for key in _keys(namespace):
                 if (id(namespace), key) not in self._places:
                     place = self._places[id(namespace), key] = Place(
                         namespace, key, f"{name}.{key}"
@@ -223,8 +230,7 @@ class Snapshot:
             file = getattr(sys.modules.get(base.__module__), "__file__", None) or ""
             if _is_standard(base.__module__) or is_internal_file(file):
                 continue
-            for key in vars(base):
-                self._add(base, key, f"{base.__name__}.{key}")
+            self._add_namespace(base, base.__name__)
 
     def _visit_items(self, value: Any, name: str) -> None:
         if isinstance(value, _COLLECTIONS):
@@ -238,6 +244,8 @@ class Snapshot:
 
     def _visit_attributes(self, value: Any, name: str) -> None:
         kind = type(value)
+        if isinstance(value, threading.local):
+            self._add_namespace(vars(value), name)
         if (wrapped := _WRAPPED.get(kind)) is not None:
             self._pending.extend((getattr(value, key), name, frozenset()) for key in wrapped)
         elif not _is_standard(kind.__module__) or kind is types.SimpleNamespace:
@@ -249,9 +257,9 @@ class Snapshot:
                     if isinstance(member, types.MemberDescriptorType):
                         self._add(value, key, f"{name}.{key}")
 
-    def _add_namespace(self, namespace: dict[str, Any], name: str) -> None:
+    def _add_namespace(self, namespace: _Namespace, name: str) -> None:
         self._namespaces.append((namespace, name))
-        for key in namespace:
+        for key in _keys(namespace):
             self._add(namespace, key, f"{name}.{key}")
 
 

@@ -7,6 +7,7 @@ no harm, but a model that goes by the count is refused at that line.
 
 import collections
 import contextlib
+import enum
 import numbers
 import sys
 from collections.abc import Callable, Iterator
@@ -96,6 +97,11 @@ def _follows_sizes(value: Any) -> bool:
     return _C.program.has_dynamic_sizes(value) if isinstance(value, Tensor) else is_symbolic(value)
 
 
+def _holds_flag(place: Place) -> bool:
+    """Whether it changes from or to a value that is tested by identity, which no `Unknown` sees."""
+    return any(isinstance(value, bool | enum.Enum) for value in (place.value, place.read()))
+
+
 class ModelState:
     """Puts the model in the same state for each trace, and finds what its calls change."""
 
@@ -151,9 +157,15 @@ class ModelState:
             for place, value in zip(known, before, strict=True):
                 place.write(value)
             changes = self._settled.changes()
+            flags = [] if as_first else list(filter(_holds_flag, changes))
             if not as_first:
                 self.changing = {place.identity: place for place in changes} | self.changing
             if changes:
                 self._settled.restore()
             if errors:
                 raise errors[0]
+        if flags:
+            raise StateError(
+                f"`{flags[0].name}` changes from call to call, and a test of it with `is` cannot "
+                f"be followed. {ADVICE}"
+            )

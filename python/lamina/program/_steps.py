@@ -7,6 +7,7 @@ each is compared with what it held before, and each replaced item becomes a `set
 from typing import Any
 
 from lamina import _C
+from lamina._marks import unwatched
 from lamina._symbolic import concrete
 from lamina._tensor import Tensor
 
@@ -26,6 +27,7 @@ class Steps:
         self._before: dict[int, tuple[Any, dict[Any, Any]]] = {}
         self._updated: dict[int, int] = {}
 
+    @unwatched
     def argument(self, name: str, value: Any) -> int:
         """Declares the next argument, before the call."""
         self._remember(value)
@@ -37,6 +39,7 @@ class Steps:
             for item in _entries(value).values():
                 self._remember(item)
 
+    @unwatched
     def has_changed(self, value: Any) -> bool:
         """Whether the call has changed this part of an argument, at any depth."""
         if id(value) not in self._before:
@@ -46,6 +49,7 @@ class Steps:
             now[key] is not item or self.has_changed(item) for key, item in before.items()
         )
 
+    @unwatched
     def update(self, container: Any, step: int) -> int:
         """What a changed container, which was `step` before the call, has become."""
         before, now = self._before[id(container)][1], _entries(container)
@@ -61,6 +65,7 @@ class Steps:
         self._updated[id(container)] = step
         return step
 
+    @unwatched
     def value(self, value: Any, depth: int = 0) -> int:
         """Any value, after the call."""
         if depth > _MOST_DEPTH:

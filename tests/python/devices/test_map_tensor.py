@@ -170,26 +170,17 @@ def test_threads_may_share_a_map_in_eager_mode():
     assert table.values()[:, 0].tolist() == list(table)
 
 
-def test_a_compiled_call_that_inserts_has_the_map_to_itself():
-    table = MapTensor(1)
-
-    class Reader:
-        @property
-        def row(self):
-            """A property, since a call of this would end the graph first."""
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(table.get, [2], insert=False).result()
-
-    reader = Reader()
+def test_a_thread_that_a_compiled_call_waits_for_sees_its_insertions():
+    table = MapTensor(1, "ones")
 
     @lamina.compile
-    def while_another_thread_reads(insert):
-        table.get([1], insert)
-        return reader.row
+    def insert_and_read():
+        table.get([1])
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(table.get, [1, 2], insert=False).result()
 
-    while_another_thread_reads(insert=False)
-    with pytest.raises(RuntimeError, match="another thread is using this MapTensor"):
-        while_another_thread_reads(insert=True)
+    assert insert_and_read().tolist() == table.get([1, 2], insert=False).tolist()
+    assert contents(table) == {1: [1]}
 
 
 def test_rows_go_to_the_device_of_the_keys(here, there):

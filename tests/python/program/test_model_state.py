@@ -3,6 +3,7 @@
 import itertools
 import random
 import sys
+import threading
 import types
 
 import numpy as np
@@ -67,6 +68,18 @@ def test_a_buffer_that_nothing_writes_to_may_be_read():
     assert build(lambda x: x * int(scale), "f32[1]")(lamina.ones(1)).item() == 3
 
 
+def test_a_buffer_cannot_advance_through_numpy():
+    position = lamina.zeros(1)
+
+    def function(x):
+        position.numpy()[0] += 1
+        return x + position
+
+    with pytest.raises(ValueError, match="read-only"):
+        source_of(function, "f32[1]")
+    assert position.item() == 0
+
+
 class Model(nn.Module):
     total = 0
 
@@ -102,6 +115,19 @@ def item(self, x):
 def of_the_class(self, x):
     Model.total += 1
     return x * min(1000 // Model.total, 1)
+
+
+def new_to_the_class(self, x):
+    Model.created = getattr(Model, "created", 0) + 1
+    return x if Model.created < 1000 else -x
+
+
+per_thread = threading.local()
+
+
+def of_the_thread(self, x):
+    per_thread.calls = getattr(per_thread, "calls", 0) + 1
+    return x if per_thread.calls < 1000 else -x
 
 
 def variable(self, x):
@@ -150,7 +176,7 @@ def only_when_large(self, x):
 @pytest.mark.parametrize(
     "step",
     [attribute, nested, item, of_the_class, variable, length, iterator, array, caught, chance,
-     longest, only_when_large],
+     longest, only_when_large, new_to_the_class, of_the_thread],
 )  # fmt: skip
 def test_python_state_that_the_model_goes_by_is_refused_at_its_line(step):
     with pytest.raises(RuntimeError, match=r"depends on `.*`.* from call to call") as caught:
@@ -167,6 +193,18 @@ def test_a_first_call_that_does_other_work_is_refused():
 
     with pytest.raises(RuntimeError, match="after its first call, the model does other work at"):
         source_of(Model(step), "f32[2]")
+
+
+def test_flags_that_take_turns_are_refused():
+    def step(self, x):
+        result = x if self.is_first is True else -x
+        self.is_first, self.is_second = self.is_second, self.is_first
+        return result
+
+    model = Model(step)
+    model.is_second = False
+    with pytest.raises(RuntimeError, match=r"`self\.is_first` changes from call to call"):
+        source_of(model, "f32[2]")
 
 
 def test_a_table_for_the_first_size_is_not_used_for_others():
