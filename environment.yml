@@ -38,6 +38,7 @@ dependencies:
   - ml_dtypes
   - scikit-learn
   - tqdm
+  - beautifulsoup4 # for its decoding of text
   - pillow
   - pycocotools
   - pyyaml

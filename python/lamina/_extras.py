@@ -4,7 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 # The extra that brings each top-level module; see pyproject.toml.
-EXTRAS = dict.fromkeys(("PIL", "huggingface_hub", "pycocotools", "tensorboard", "yaml"), "vision")
+EXTRAS = dict.fromkeys(
+    ("PIL", "bs4", "huggingface_hub", "pycocotools", "tensorboard", "yaml"), "vision"
+)
 
 
 @contextlib.contextmanager

@@ -52,7 +52,7 @@ def test_coco_detection_gives_what_torchvision_does(tmp_path, capsys):
     assert capsys.readouterr().out == ""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
 def test_encodings(tmp_path, encoding):
     assert_is_the_sample(CocoInstances(tmp_path, coco_files.write(tmp_path, encoding=encoding)))
 

@@ -4,22 +4,17 @@ Values stay text, for the parsers of the flags. YAML's own types would make a st
 the number 8 of `010`.
 """
 
-import codecs
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from lamina._extras import needed_for
+from lamina._text import text_of
 
 if TYPE_CHECKING:
     import yaml
 
 RECIPES = Path(__file__).with_name("recipes")
 _MOST_BYTES = 1 << 20
-# UTF-32's mark starts with UTF-16's.
-_ENCODINGS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 class Given(NamedTuple):
@@ -86,10 +81,5 @@ def _text(path: Path) -> str:
         data = file.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise ValueError(f"'{path}' is no configuration: it has more than {_MOST_BYTES:,} bytes")
-    marked = (encoding for encoding, marks in _ENCODINGS.items() if data.startswith(marks))
-    try:
-        text = data.decode(next(marked, "utf-8-sig"))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")  # What Windows calls ANSI.
     # Editors and web pages put these where YAML wants spaces.
-    return text.replace("\t", " ").replace("\N{NO-BREAK SPACE}", " ")
+    return text_of(data).replace("\t", " ").replace("\N{NO-BREAK SPACE}", " ")

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from lamina._text import text_of
+
 type Entry = dict[str, Any]
 type Id = int | str
 
@@ -134,12 +136,8 @@ def _annotation(entry: Entry) -> None:
 
 
 def _load(path: Path) -> Any:
-    data = path.read_bytes()
     try:
-        try:
-            return json.loads(data)  # It detects UTF-8, -16 and -32, with or without a BOM.
-        except UnicodeDecodeError:
-            return json.loads(data.decode("cp1252", "replace"))  # Windows' default.
+        return json.loads(text_of(path.read_bytes()))
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"'{path}' is not valid JSON: {error}") from None
 
