@@ -127,6 +127,11 @@ void Tape::Finish() {
     throw;
   }
   OpenTapes::Remove(*this);
+  // Otherwise the next call could make them wait again, and so on for ever.
+  while (waiters_ > 0) {
+    const Unlocked unlocked;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
   if (failure_) failure_();
 }
 
