@@ -45,17 +45,25 @@ void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   tensor->history = {node, static_cast<int>(node->outputs().size() - 1)};
 }
 
-void BeforeAddingHook(const Tensor& tensor) {
-  Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && tape->IsBeforeRisk(*tensor->storage) && !tape->IsTrying())
-    tape->BeforeIrreversible("adds a hook to a tensor");
+// Whether an op that may yet raise lies between the making of `tensor` and a change to its hooks.
+bool MayBeTakenBack(const Tensor& tensor) {
+  const Tape* tape = CurrentModes().tape;
+  return tape != nullptr && tape->IsBeforeRisk(*tensor->storage) && !tape->IsTrying();
 }
 
-std::function<void()> Register(std::shared_ptr<GradientHooks>& hooks,
+std::function<void()> Register(const Tensor& tensor, std::shared_ptr<GradientHooks>& hooks,
                                GradientHooks::mapped_type hook) {
   if (!hooks) hooks = std::make_shared<GradientHooks>();
   static constinit int64_t hook_count = 0;
   hooks->emplace(++hook_count, std::move(hook));
+  if (MayBeTakenBack(tensor)) {
+    const auto swap = [weak = std::weak_ptr(hooks), key = hook_count,
+                       saved = std::make_shared<GradientHooks::node_type>()] {
+      const auto alive = weak.lock();
+      if (alive) alive->insert(std::exchange(*saved, alive->extract(key)));
+    };
+    CurrentModes().tape->OnRollback({.swap = swap});
+  }
   return [weak = std::weak_ptr(hooks), key = hook_count] {
     if (const auto alive = weak.lock()) alive->erase(key);
   };
@@ -192,7 +200,7 @@ void SetGrad(const Tensor& tensor, Tensor grad) {
 void RetainGrad(const Tensor& tensor) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "can't retain_grad on a tensor that has requires_grad=False");
-  BeforeAddingHook(tensor);
+  if (MayBeTakenBack(tensor)) CurrentModes().tape->BeforeIrreversible("retains a gradient");
   const Edge& history = tensor->history;
   tensor->retains_grad = history.node != nullptr;
   if (history.node) history.node->outputs()[history.output].retained_by = tensor;
@@ -201,17 +209,16 @@ void RetainGrad(const Tensor& tensor) {
 std::function<void()> AddHook(const Tensor& tensor, GradientHooks::mapped_type hook) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "cannot register a hook on a tensor that doesn't require gradient");
-  BeforeAddingHook(tensor);
   const Edge& history = tensor->history;
-  return Register(history.node ? history.node->outputs()[history.output].hooks : tensor->leaf_hooks,
+  return Register(tensor,
+                  history.node ? history.node->outputs()[history.output].hooks : tensor->leaf_hooks,
                   std::move(hook));
 }
 
 std::function<void()> AddAccumulationHook(const Tensor& leaf, GradientHooks::mapped_type hook) {
   Require(HistoryOf(leaf).node == nullptr, ErrorKind::kRuntime,
           "post accumulate grad hooks cannot be registered on non-leaf tensors");
-  BeforeAddingHook(leaf);
-  return Register(leaf->accumulation_hooks, std::move(hook));
+  return Register(leaf, leaf->accumulation_hooks, std::move(hook));
 }
 
 }  // namespace lamina::frontend

@@ -200,7 +200,8 @@ void Choices::Prune() {
     if (storage) storage->users = nullptr;
     choice = nullptr;
   }
-  std::erase(choices_, nullptr);
+  // What has gone may have been all that kept an option of a later choice in sight.
+  if (std::erase(choices_, nullptr) > 0) return Prune();
   hide_identities_ = std::ranges::any_of(choices_, [](const std::shared_ptr<Choice>& choice) {
     return !choice->dim && !choice->tensor.expired();
   });

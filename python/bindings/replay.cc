@@ -130,6 +130,11 @@ void BindReplay(py::module_& module) {
              return recipe;
            });
 
+  replay.def("with_signals_held", [](const py::function& work) {
+    py::object result;
+    WithSignalsHeld([&] { result = work(); });
+    return result;
+  });
   replay.def("new_guards", [] { return Guards(); });
   replay.def("new_recorder", NewRecorder);
   replay.def("parts_of", Guards::PartsOf);

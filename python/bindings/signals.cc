@@ -42,7 +42,10 @@ std::deque<Delivery>& Waiting() {
 
 bool GetsSignals() { return _PyOS_IsMainThread() != 0; }
 
+constinit bool are_held = false;
+
 bool MustWait() {
+  if (are_held) return true;
   const RunningCall* call = RunningCall::Current();
   if (call == nullptr) return false;
   // A function that is marked as pure may hold a lock, or be about to switch a mode back.
@@ -63,8 +66,13 @@ int HandleLater(void* /*unused*/) {
 
 PyObject* Deliver(PyObject* handler, PyObject* arguments) {
   return Guarded([&] {
-    Waiting().push_back({py::reinterpret_borrow<py::object>(handler),
-                         py::reinterpret_borrow<py::tuple>(arguments)});
+    Delivery delivery{py::reinterpret_borrow<py::object>(handler),
+                      py::reinterpret_borrow<py::tuple>(arguments)};
+    // As in Python, a signal that comes again before it is handled counts once.
+    const auto is_same = [&](const Delivery& each) {
+      return each.arguments[0].equal(delivery.arguments[0]);
+    };
+    if (std::ranges::none_of(Waiting(), is_same)) Waiting().push_back(std::move(delivery));
     HandleSignalsIfSafe();
     return py::none();
   });
@@ -144,6 +152,14 @@ void WithSignalsDeferred(const std::function<void()>& call) {
     throw;
   }
   end();
+}
+
+void WithSignalsHeld(const std::function<void()>& work) {
+  if (!GetsSignals()) return work();
+  WithSignalsDeferred([&] {
+    const frontend::Override held(are_held, true);
+    work();
+  });
 }
 
 bool HasDeferredSignals() {

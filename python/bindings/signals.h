@@ -10,6 +10,8 @@ namespace lamina::python {
 
 // Runs `call` with the handlers wrapped, if this is the thread that gets the signals.
 void WithSignalsDeferred(const std::function<void()>& call);
+// No handler runs until `work` is done, so that it cannot take a handler's exception for its own.
+void WithSignalsHeld(const std::function<void()>& work);
 // Wraps those that the call itself has installed.
 void DeferNewSignals();
 

@@ -41,6 +41,7 @@ class Recorder:
     def finish(self, results: Sequence[TensorBase], earlier: Recipe | None) -> Recipe | None:
         """With `earlier`, from a call that differed only in its variables, these stay variable."""
 
+def with_signals_held[T](work: Callable[[], T]) -> T: ...
 def new_guards() -> Guards: ...
 def new_recorder(guards: Guards, root: object, reads_offsets: bool) -> Recorder | None:
     """None if the guards do not hold."""

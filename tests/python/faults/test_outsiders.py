@@ -72,6 +72,32 @@ def test_a_signal_at_any_moment_finds_one_point_of_the_eager_program(ends):
         assert updates >= steps >= epochs >= updates - 1 >= 0
 
 
+def signals_in_the_first_calls():
+    """Those calls are watched for replay. Counts the exceptions that arrive in a sound state."""
+
+    def handler(*_):
+        raise Stop
+
+    signal.signal(signal.SIGALRM, handler)
+    count = 0
+    for attempt in range(150):
+        step = lamina.compile(Training().step, fullgraph=True)
+        for _ in range(3):
+            step(lamina.ones(64))
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + attempt * 1e-4)
+            while signal.getitimer(signal.ITIMER_REAL)[0] > 0:
+                step(lamina.ones(64))
+            time.sleep(0.1)
+        except Stop:
+            count += lamina.is_grad_enabled()
+    return count
+
+
+def test_preparing_for_replay_neither_loses_a_handlers_exception_nor_leaves_a_mode_on():
+    assert in_child(signals_in_the_first_calls) == 150
+
+
 def signals_in_a_loop():
     before, after, log, limit = tensor(0), tensor(0), [], tensor(1.0)
 

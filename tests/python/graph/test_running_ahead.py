@@ -347,6 +347,21 @@ def test_the_error_ends_the_generator_that_it_passes_through():
     assert outcome(lamina.compile) == outcome(lambda same: same) == [[], []]
 
 
+def test_a_hook_that_is_added_after_a_late_error_is_removed_again():
+    log, weight, tags = [], lamina.ones(2, requires_grad=True), {1, 2}
+
+    @lamina.compile(fullgraph=True)
+    def step():
+        fail_late(weight)
+        weight.register_hook(lambda grad: log.append("hook"))
+        tags.clear()
+
+    with pytest.raises(IndexError):
+        step()
+    weight.sum().backward()
+    assert (log, tags) == ([], {1, 2})
+
+
 def test_what_hooks_and_functions_do_in_the_backward_pass_is_undone():
     class Counted(lamina.autograd.Function):
         @staticmethod

@@ -9,7 +9,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from lamina._C import monitor
-from lamina._marks import RuntimeScalar
+from lamina._marks import RuntimeScalar, unwatched
 from lamina.compiler._code import bytecode_of, is_internal_file, known
 from lamina.compiler._cpython import Use
 from lamina.compiler._replay import natives
@@ -105,11 +105,13 @@ class _Observer:
         self.footprint = Footprint()
         self._runs: dict[int, _Run] = {}
 
+    @unwatched
     def on_start(self, code: CodeType) -> None:
         frame = sys._getframe(1)
         run = self._runs.get(id(code)) or self._runs.setdefault(id(code), _Run(code, frame))
         run.namespaces[id(frame.f_globals)] = frame.f_globals, frame.f_builtins
 
+    @unwatched
     def on_instruction(self, code: CodeType, offset: int, operands: tuple[Any, ...]) -> None:
         if (run := self._runs.get(id(code))) is None:
             return  # It was running before the call.

@@ -80,14 +80,10 @@ class Replayer:
         body = functools.partial(call_staged, self.capture, *root)
         snapshot = recording = None
         if footprint is not None:
-            try:
-                snapshot = _snapshot(root, footprint)
-                reads_offsets = not footprint.attributes.isdisjoint(_OFFSET_READERS)
-                recording = Recording(snapshot.guards, root, reads_offsets)
-            except Exception as error:
-                self._obstacle = _described(error)
-            if recording is None:
+            prepared = self._attempt(functools.partial(_prepare, root, footprint))
+            if prepared is None:
                 return body()
+            snapshot, recording = prepared
             body = functools.partial(recording.call, body)
         result, used = watch(body)
 
@@ -104,6 +100,18 @@ class Replayer:
         else:
             self._obstacle = "", "it runs other code on each call"
         return result
+
+    def _attempt[T](self, step: Callable[[], T]) -> T | None:
+        """An error in a step towards replay only means that the call goes on being traced."""
+
+        def guarded() -> T | None:
+            try:
+                return step()
+            except Exception as error:
+                self._obstacle = _described(error)
+                return None
+
+        return core.with_signals_held(guarded)
 
     def _back_off(self) -> None:
         has_paid = self.replays - self._replays_at_last_attempt >= _REPLAYS_THAT_PAY
@@ -122,10 +130,8 @@ class Replayer:
     def _add(
         self, source: Snapshot | Entry, recording: Recording, root: Root, result: object
     ) -> None:
-        try:
-            entry = Entry(source, recording, root, result)
-        except Exception as error:
-            self._obstacle = _described(error)
+        entry = self._attempt(functools.partial(Entry, source, recording, root, result))
+        if entry is None:
             return
         entries, is_unused = self._entries, self.replays == self._replays_at_last_entry
         self._difference = entries[0].difference(root) if entries and is_unused else None
@@ -138,6 +144,12 @@ def _described(error: Exception) -> tuple[str, str]:
     if isinstance(error, Declined):
         return error.args[0], error.args[1]
     return "", f"looking at what it uses has raised {error!r}"
+
+
+def _prepare(root: Root, footprint: Footprint) -> tuple[Snapshot, Recording]:
+    snapshot = _snapshot(root, footprint)
+    reads_offsets = not footprint.attributes.isdisjoint(_OFFSET_READERS)
+    return snapshot, Recording(snapshot.guards, root, reads_offsets)
 
 
 def _snapshot(root: Root, footprint: Footprint) -> Snapshot:

@@ -12,6 +12,7 @@ import threading
 import types
 import weakref
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,9 @@ def before_change(call: Call) -> None:
         _before_dict_change(target, name, arguments, call.keywords)
     elif isinstance(target, set) and name in ("add", "discard", "remove") and arguments:
         _before_set_change(target, arguments[0], name == "add")
+    elif isinstance(target, set) and name == "clear":
+        for item in list(set.__iter__(target)):
+            _before_set_change(target, item, False)
     elif isinstance(target, set) and name in _FILLS[1:] and all(map(_is_plain, arguments)):
         for item in (item for each in arguments for item in each):
             _before_set_change(target, item, True)
@@ -99,7 +103,7 @@ def _before_sequence_change(items: Any, name: str, arguments: list[Any]) -> None
     if not is_assignment and _may_have_iterators(items) and (base is deque or _has_other_threads()):
         _refuse(items)
     is_extension = name in ("__iadd__", "extend") and type(position) in (list, tuple)
-    added = list(position) if is_extension else arguments if name.startswith("append") else None
+    added = list(arguments[0]) if is_extension else arguments if name.startswith("append") else None
     if added is not None and length + len(added) <= (getattr(items, "maxlen", None) or sys.maxsize):
         for item in added:
             note(End(items, item, name == "appendleft", will_be_there=True))
@@ -118,6 +122,7 @@ def _before_dict_change(
     mapping: dict[Any, Any], name: str, arguments: list[Any], keywords: dict[str, Any]
 ) -> None:
     label = f"an entry of a {type(mapping).__name__}"
+    before: Callable[[Entry], None]
     if name in ("__missing__", "__setitem__", "setdefault"):
         before_replacing(None, *arguments[1:2])
         keys, before = arguments[:1], before_entry_write

@@ -172,6 +172,7 @@ def _add_python() -> None:
     _instances[operator.itemgetter] = Effect.INDEXES
     _instances[operator.attrgetter] = reflects
     _instances[weakref.ref] = Effect.NONE
+    _add(Effect.NONE, _named(weakref.ref, "__call__"))  # For its subclasses.
     _instances[CACHED_FUNCTION] = Effect.NOT_UNDOABLE | Effect.SEES_IDENTITY
 
     # They keep caches, which no program can tell from computing again.
@@ -265,7 +266,7 @@ def _tell_the_core() -> None:
     for function, effect in _functions.values():
         if effect in _ONLY_READS:
             monitor.add_reader(function, Effect.SEES_IDENTITY in effect)
-    for kind in PASSIVE_ITERATORS | {_C.Op}:
+    for kind in (*PASSIVE_ITERATORS, _C.Op):
         monitor.add_reader_type(kind)
 
 

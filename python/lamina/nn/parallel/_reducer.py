@@ -234,9 +234,10 @@ def _finish_at_end(reducer: Reducer) -> None:
         _finishing = (_C.backward_pass.id(), reducers)
 
         def finish_all() -> None:
+            global _finishing
             finishers = [each._start_rest() for each in reducers]
             in_order = sorted(reducers, key=lambda each: each._serial_number)
-            reducers.clear()
+            _finishing = (0, [])
             for finish in finishers:
                 finish()
             for each in in_order:
