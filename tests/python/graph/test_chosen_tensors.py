@@ -124,3 +124,32 @@ def test_overwriting_it_after_autograd_has_saved_it_raises(sign, write_is_inside
     else:
         loss.backward()
         assert lamina.allclose(weight.grad, 3 * (weight * 3).cos())
+
+
+class Breaks:
+    """Each of these ends the graph, while the caller has a chosen tensor on its stack."""
+
+    def __mul__(self, x):
+        return x.sum().item()
+
+    __lt__ = __mul__
+
+    def __neg__(self):
+        return self * self.x
+
+    value = property(__neg__)
+
+
+def test_a_break_inside_an_operator_decides_the_tensors_beside_it():
+    def function(a, b, breaks):
+        breaks.x = a * 2
+        first = a if a.sum() > 0 else b, breaks * (a + 1)
+        second = a if a.sum() > 0 else b, breaks < (a + 1)
+        breaks.x = a * 3
+        third = a if a.sum() > 0 else b, -breaks
+        breaks.x = a * 4
+        return first, second, third, (a if a.sum() > 0 else b, breaks.value)
+
+    a, b = lamina.ones(2), lamina.zeros(2)
+    pairs = lamina.compile(function)(a, b, Breaks())
+    assert [chosen is a for chosen, _ in pairs] == [True] * 4

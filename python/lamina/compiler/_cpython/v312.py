@@ -53,7 +53,19 @@ _ACTIONS = {
     ),
 }
 _BY_NAME = {name: (action, n) for action, names in _ACTIONS.items() for name, n in names.items()}
-_MOST_POPPED = 4  # By an instruction of `Action.NONE`, before it can call any Python.
+# How much of the stack an instruction of `Action.NONE` may have let go of when it calls Python.
+_MOST_POPPED = 4
+_POPPED = {
+    name: count
+    for count, names in enumerate([
+        "JUMP_BACKWARD LOAD_GLOBAL LOAD_NAME RESUME",
+        """GET_ITER LOAD_ATTR POP_JUMP_IF_FALSE POP_JUMP_IF_TRUE POP_TOP STORE_FAST
+        UNARY_INVERT UNARY_NEGATIVE UNARY_NOT UNPACK_SEQUENCE""",
+        "BINARY_OP BINARY_SUBSCR COMPARE_OP CONTAINS_OP",
+        "BINARY_SLICE LOAD_SUPER_ATTR",
+    ])
+    for name in names.split()
+}  # fmt: skip
 
 # The arguments of BINARY_OP from 13 on.
 _UPDATES = "add and floordiv lshift matmul mul mod or pow rshift sub truediv xor".split()  # noqa: SIM905
@@ -211,7 +223,8 @@ class _Decoder:
         first = kept = end - count
         if action in (Action.NONE, Action.UNKNOWN):
             covering = self._covering.get(raw.offset)
-            kept = max(end - _MOST_POPPED, base + min(covering.depth if covering else 0, depth))
+            popped = _POPPED.get(raw.name, _MOST_POPPED)
+            kept = max(end - popped, base + min(covering.depth if covering else 0, depth))
             first, count = base, 0
         elif action is Action.WRITE_CELL:
             first, count = raw.argument, 1
