@@ -266,7 +266,8 @@ def _tell_the_core() -> None:
     for function, effect in _functions.values():
         if effect in _ONLY_READS:
             monitor.add_reader(function, Effect.SEES_IDENTITY in effect)
-    for kind in (*PASSIVE_ITERATORS, _C.Op):
+    kinds: list[Any] = [*PASSIVE_ITERATORS, _C.Op]
+    for kind in kinds:
         monitor.add_reader_type(kind)
 
 
