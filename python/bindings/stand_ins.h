@@ -14,7 +14,7 @@ namespace lamina::python {
 
 class StandIns {
  public:
-  void Add(pybind11::handle tensor) { pending_.emplace_back(pybind11::weakref(tensor)); }
+  void Add(pybind11::handle tensor) { pending_.emplace_back(tensor); }
   // An option with a class or attributes of its own, which its tensor alone would not keep.
   void KeepOption(pybind11::handle tensor) { options_.append(tensor); }
   const pybind11::list& options() const { return options_; }

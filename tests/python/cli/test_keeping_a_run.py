@@ -29,6 +29,23 @@ def test_each_run_gets_a_folder_of_its_own(train):
         assert Path(folder, "last.pt").is_file()
 
 
+def test_eval_ends_as_training_did_when_the_last_epoch_is_not_the_best(
+    train, lamina_command, monkeypatch
+):
+    evaluate, epochs = Classifier.evaluate, itertools.count()
+
+    def worse_each_time(*arguments):
+        result, loss = evaluate(*arguments), 2 * next(epochs)
+        result.metrics.update({name: value - loss for name, value in result.metrics.items()})
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Classifier, "evaluate", worse_each_time)
+        out = train(*EAGER)[1]
+    assert "\nlast: runs/tiny/last.pt, step 12, " in out
+    assert out.splitlines()[-1] == lamina_command("eval", "runs/tiny")[1].splitlines()[-1]
+
+
 @pytest.mark.parametrize(
     ("owner", "method", "call", "number", "step"),
     [

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import lamina
+from lamina._cli import saved_run
 from lamina._cli.diagnostics import SourceError, Stopped, pointing_at_source
 from lamina._cli.inference.predictor import result_lines
 from lamina._cli.progress import Progress
@@ -24,7 +25,7 @@ from lamina._cli.training.settings import Settings
 from lamina._cli.training.stopping import Stopper
 from lamina._cli.training.task import Task
 from lamina._cli.training.trainer import Losses, Trainer
-from lamina._run_format import BEST
+from lamina._run_format import BEST, LAST
 
 
 def train(task: Task[Any], checkpoint: SavedRun | None) -> None:
@@ -253,6 +254,11 @@ class _Run:
             self.log.say(f"pictures: {printable(self.folder / 'pictures')}")
         if self.keeper is not None and self.keeper.best is not None:
             (score, step), name = self.keeper.best, next(iter(metrics))
+            if step != self.log.step:
+                last = printable(self.folder / LAST)
+                self.log.say(f"last: {last}, step {self.log.step:,}, {name} {metrics[name]:.2%}")
+                # The folder stands for the best weights, so `lamina eval` ends with their result.
+                metrics = saved_run.read(self.folder).content["metrics"]
             self.log.say(
                 f"best: {printable(self.folder / BEST)}, step {step:,}, {name} {score:.2%}"
             )
