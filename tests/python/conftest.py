@@ -1,6 +1,7 @@
 import ctypes
 import os
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,12 @@ def pytest_collection_modifyitems(config, items):
         return all(config.getoption(option) not in (None, False) for option in options)
 
     items[:] = filter(is_asked_for, items)
+
+
+@pytest.fixture(autouse=True)
+def _only_the_tests_own_threads():
+    """An arm may write less while other threads run, and earlier tests leave idle ones behind."""
+    earlier = set(threading.enumerate()) - {threading.current_thread()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threading, "active_count", lambda: len({*threading.enumerate()} - earlier))
+        yield
