@@ -18,6 +18,7 @@ def is_grad_enabled() -> bool:
 
 
 class _GradMode:
+    @pure
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
         self._outer: list[bool] = []

@@ -347,6 +347,19 @@ def test_the_error_ends_the_generator_that_it_passes_through():
     assert outcome(lamina.compile) == outcome(lambda same: same) == [[], []]
 
 
+def test_a_late_error_inside_set_grad_enabled_restores_the_mode():
+    @lamina.compile
+    def function(x):
+        fail_late(x)
+        with lamina.set_grad_enabled(False):
+            print(end="")
+
+    with lamina.enable_grad():
+        with pytest.raises(IndexError):
+            function(lamina.ones(2))
+        assert lamina.is_grad_enabled()
+
+
 def test_a_hook_that_is_added_after_a_late_error_is_removed_again():
     log, weight, tags = [], lamina.ones(2, requires_grad=True), {1, 2}
 
