@@ -29,6 +29,14 @@ def test_each_run_gets_a_folder_of_its_own(train):
         assert Path(folder, "last.pt").is_file()
 
 
+def test_a_demonstration_on_the_digits_validates_once_and_leaves_nothing(lamina_command):
+    flags = ("train", "--model", "tiny", "--epochs", 2, "--batch-size", 512, *EAGER)
+    status, out, err = lamina_command(*flags)
+    assert status == 0 and "\noutput: none; " in out and "epoch 1:" not in out, err
+    assert not Path("runs").exists()
+    assert "\nepoch 1: " in lamina_command(*flags, "--output", "kept")[1]
+
+
 def test_eval_ends_as_training_did_when_the_last_epoch_is_not_the_best(
     train, lamina_command, monkeypatch
 ):

@@ -14,21 +14,21 @@ from lamina._cli.inference import drawing
 class Log:
     """Only the first rank's log says or writes anything."""
 
-    def __init__(self, is_first: bool, folder: Path, steps: range, images: int) -> None:
+    def __init__(self, is_first: bool, folder: Path | None, steps: range, images: int) -> None:
         self._is_first = is_first
         self._folder = folder
         self._progress = progress.Progress(steps, "step", images)
         self._board = None
         # The steps done so far, under which values are filed.
         self.step = steps.start
-        if is_first:
+        if is_first and folder is not None:
             try:
                 from lamina.utils.tensorboard import SummaryWriter
             except ModuleNotFoundError as error:
                 self.warn(f"this run writes no logs, since {error}")
             else:
                 # What a killed run logged after its checkpoint is about to be done again.
-                self._board = SummaryWriter(self._folder, purge_step=steps.start + 1)
+                self._board = SummaryWriter(folder, purge_step=steps.start + 1)
 
     def say(self, *lines: str) -> None:
         """Prints on standard output."""
@@ -55,7 +55,8 @@ class Log:
 
     def picture(self, name: str, pixels: NDArray[np.uint8]) -> None:
         """Keeps an image `[H, W, 3]` as `pictures/name.png`, and in TensorBoard."""
-        drawing.save(pixels, self._folder / "pictures" / f"{name}.png")
+        if self._folder is not None:
+            drawing.save(pixels, self._folder / "pictures" / f"{name}.png")
         if self._board is not None:
             self._board.add_image(f"pictures/{name}", pixels, self.step, dataformats="HWC")
 

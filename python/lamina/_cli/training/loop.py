@@ -71,12 +71,12 @@ class _Run:
         self.stopper = Stopper(ranks)
 
         output = settings.output
-        if output is None and ranks.is_first:
+        if output is None and ranks.is_first and not task.is_demonstration:
             output = str(checkpoints.new_folder(settings.model))
         self.settings: Settings = dataclasses.replace(settings, output=ranks.gather(output)[0])
-        self.folder = Path(self.settings.output or "")
+        self.folder = None if self.settings.output is None else Path(self.settings.output)
         self.keeper = None
-        if ranks.is_first:
+        if ranks.is_first and self.folder is not None:
             self.keeper = checkpoints.Keeper(self.folder, settings.keep_best, checkpoint)
             description, source = task.predictor.run, task.architecture.file
             checkpoints.describe(self.folder, self.settings, description, source)
@@ -110,7 +110,7 @@ class _Run:
             *task.notes,
             f"model: {printable(settings.model)}, {parameters / 1e6:.1f} M parameters, "
             f"{precision}, {settings.mode} mode on {settings.device}{ranks}",
-            f"output: {printable(self.folder)}",
+            f"output: {printable(self.folder or 'none; --output FOLDER keeps this run')}",
             f"steps: {self.schedule.steps:,} of {self.feed.images_per_step} images{resumed}",
         )
         for warning in self.warnings:
@@ -161,7 +161,8 @@ class _Run:
         return (self.log.step - 1) // self.feed.steps_per_epoch + 1
 
     def is_time_to_validate(self) -> bool:
-        steps = self.feed.steps_per_epoch * (self.settings.val_interval or 1)
+        epochs = self.settings.val_interval or (1 if self.folder else self.settings.epochs)
+        steps = self.feed.steps_per_epoch * epochs
         return self.log.step >= self.steps.stop or self.log.step % steps == 0
 
     def finish_step(self) -> dict[str, float]:
@@ -250,9 +251,9 @@ class _Run:
             cause.add_note("stopped before the first step")
 
     def conclude(self, metrics: dict[str, float]) -> None:
-        if (self.folder / "pictures").is_dir():
+        if self.folder and (self.folder / "pictures").is_dir():
             self.log.say(f"pictures: {printable(self.folder / 'pictures')}")
-        if self.keeper is not None and self.keeper.best is not None:
+        if self.folder and self.keeper is not None and self.keeper.best is not None:
             (score, step), name = self.keeper.best, next(iter(metrics))
             if step != self.log.step:
                 last = printable(self.folder / LAST)

@@ -187,9 +187,11 @@ class Settings:
         None,
         flags.path,
         "the folder for checkpoints and logs; if unset, runs/NAME with --config NAME, or else a "
-        "new one such as runs/MODEL",
+        "new one such as runs/MODEL; a built-in classifier on the digits needs none",
     )
-    val_interval: int | None = setting(None, _COUNT, "epochs between validations; if unset, 1")
+    val_interval: int | None = setting(
+        None, _COUNT, "epochs between validations; if unset, 1, or only the last with no folder"
+    )
     log_interval: int = setting(10, _COUNT, "steps between readings of the loss")
     checkpoint_interval: int = setting(
         1000, _COUNT, "steps between checkpoints, besides the one after each epoch"

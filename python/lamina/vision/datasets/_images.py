@@ -19,6 +19,7 @@ IMG_EXTENSIONS = (
 
 # Resampling and sharpening leave some floats above white.
 _OVERSHOOT = 2
+_BITS_TAG = 0x0102
 _ORIENTATION_TAG = 0x0112
 # What undoes each of EXIF's orientations.
 _TRANSPOSITIONS = {
@@ -53,8 +54,9 @@ def default_loader(path: str | os.PathLike[str], *, upright: bool = True) -> "Im
         except Exception as error:  # Pillow's decoders raise many kinds.
             raise OSError(f"the image '{os.fspath(path)}' is damaged: {error}") from error
         transposition = _transposition(image) if upright else None
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits at 255.
-        image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # Pillow would clip at 255.
+        pixels = np.asarray(image).clip(0)
+        image = Image.fromarray((pixels >> (_depth_of(image, pixels) - 8)).astype(np.uint8))
     elif image.mode == "F":  # Pillow takes 255 for white, but files mostly have 1.
         image = Image.fromarray(_bytes_of(np.asarray(image), os.fspath(path)))
     elif image.mode == "P":  # Pillow warns if a palette's alpha is dropped in one step.
@@ -66,6 +68,13 @@ def default_loader(path: str | os.PathLike[str], *, upright: bool = True) -> "Im
     turned = image.transpose(Image.Transpose[transposition])
     turned.info.pop("exif", None)  # It must not be turned again.
     return turned
+
+
+def _depth_of(image: "Image", pixels: NDArray[np.integer]) -> int:
+    """The bits of white. A TIFF of 32 bits mostly holds a narrower image that a program widened."""
+    if image.mode == "I" and image.format == "TIFF" and image.tag_v2[_BITS_TAG] == (32,):  # type: ignore[attr-defined]
+        return next((bits for bits in (8, 16) if pixels.max() < 2**bits), 31)
+    return 16
 
 
 def _bytes_of(floats: NDArray[np.float32], name: str) -> NDArray[np.uint8]:
