@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/host.h"
+#include "runtime/base/device.h"
 #include "runtime/base/dtype.h"
 
 namespace lamina::frontend {
@@ -15,7 +16,7 @@ class Tape;
 
 struct Modes {
   // By `DeviceKind`: the half type of autocast, where it is on.
-  using Autocast = std::array<std::optional<DType>, 2>;
+  using Autocast = std::array<std::optional<DType>, kDeviceKindCount>;
 
   bool grad_enabled = true;
   bool detect_anomaly = false;
