@@ -10,7 +10,7 @@
 
 namespace lamina::python {
 
-// What a function's definition has declared; see lamina/_marks.py.
+// What a function's definition has declared; see lamina/_core/_marks.py.
 enum class CodeMark : uint8_t { kNone, kPure, kHook, kUnwatched, kWatched };
 
 // For which operands an instruction has to be judged. Any others are sure to have no effect.

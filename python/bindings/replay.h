@@ -1,4 +1,4 @@
-// `lamina._C.replay`: what python/lamina/compiler/_replay needs of the core.
+// `lamina._C.replay`: what python/lamina/_capture/_replay needs of the core.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -1,4 +1,4 @@
-// `lamina._C.staging`: what python/lamina/compiler/_staging needs of the tape.
+// `lamina._C.staging`: what python/lamina/_capture/_staging needs of the tape.
 #include "python/bindings/staging.h"
 
 #include "frontend/staging/guard.h"

@@ -13,7 +13,7 @@ bool IsSequence(py::handle object) {
 }
 
 py::object Function(std::string_view module, const char* name) {
-  return py::module_::import(Str("lamina._functions.", module).c_str()).attr(name);
+  return py::module_::import(Str("lamina._core._functions.", module).c_str()).attr(name);
 }
 
 // PyTorch's rule, which NumPy once had: `x[[rows, columns]]` is `x[rows, columns]`.

@@ -1,5 +1,5 @@
 // Numbers that follow from a program's dynamic sizes. Python sees them as the `SymInt` and
-// `SymFloat` of python/lamina/_symbolic.py, and only while a program is traced.
+// `SymFloat` of python/lamina/_core/_symbolic.py, and only while a program is traced.
 #pragma once
 
 #include "python/bindings/casters.h"

@@ -11,42 +11,22 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING, Any
 
-from lamina import _marks, _types
 from lamina._C import GraphBreakError as GraphBreakError
 from lamina._C import OutOfMemoryError as OutOfMemoryError
+from lamina._compat import pickled_names as _pickled_names
 from lamina._compat import private_names as _private_names
 from lamina._complex import *
-from lamina._functions.arithmetic import *
-from lamina._functions.comparison import *
-from lamina._functions.conversion import *
-from lamina._functions.creation import *
-from lamina._functions.einsum import *
-from lamina._functions.indexing import *
-from lamina._functions.mathematics import *
-from lamina._functions.products import *
-from lamina._functions.rearranging import *
-from lamina._functions.reductions import *
-from lamina._functions.sampling import *
-from lamina._functions.scans import *
-from lamina._functions.settings import *
-from lamina._functions.sorting import *
-from lamina._functions.statistics import *
-from lamina._functions.support import can_cast as can_cast
-from lamina._functions.views import *
-from lamina._legacy import *
-from lamina._printing import set_printoptions as set_printoptions
-from lamina._tensor import Tensor as Tensor
-from lamina._types import *
-from lamina.random import *
-from lamina.utils.dlpack import from_dlpack as from_dlpack
+from lamina._core import *
+from lamina._core import Tensor as Tensor
+from lamina._core import _marks, _types
+from lamina.version import __version__ as __version__
 
 # isort: split
 # Not left for later: it tells the core where NVIDIA's libraries are, which any GPU op may need.
 from lamina import cuda as cuda
 
-__version__ = "0.1.0"
-
 _private_names.add_to(sys.modules[__name__])
+_pickled_names.add()
 
 bool = _types.bool_
 short = _types.int16
@@ -79,6 +59,10 @@ _HOMES = {
     "is_grad_enabled": "autograd",
     "no_grad": "autograd",
     "set_grad_enabled": "autograd",
+    "are_deterministic_algorithms_enabled": "backends._settings",
+    "get_float32_matmul_precision": "backends._settings",
+    "set_float32_matmul_precision": "backends._settings",
+    "use_deterministic_algorithms": "backends._settings",
     "compile": "compiler",
     "explain": "compiler",
     "set_mode": "compiler",
@@ -105,9 +89,9 @@ if TYPE_CHECKING:
     from lamina import nn as nn
     from lamina import optim as optim
     from lamina import profiler as profiler
+    from lamina import random as random
     from lamina import testing as testing
     from lamina import utils as utils
-    from lamina import version as version
     from lamina._compat.alias import install_as_torch as install_as_torch
     from lamina.amp import GradScaler as GradScaler
     from lamina.amp import autocast as autocast
@@ -118,6 +102,7 @@ if TYPE_CHECKING:
     from lamina.autograd import is_grad_enabled as is_grad_enabled
     from lamina.autograd import no_grad as no_grad
     from lamina.autograd import set_grad_enabled as set_grad_enabled
+    from lamina.backends._settings import *
     from lamina.compiler import compile as compile
     from lamina.compiler import explain as explain
     from lamina.compiler import set_mode as set_mode

@@ -15,10 +15,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lamina import _C, _printing, _types
-from lamina._functions import rearranging, views
-from lamina._functions.support import Dims, floating, integers, ops, widened, wrap_dims
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _printing, _types
+from lamina._core._functions import rearranging, views
+from lamina._core._functions.support import Dims, floating, integers, ops, widened, wrap_dims
+from lamina._core._tensor import Tensor
 
 __all__ = ["angle", "complex", "conj", "imag", "polar", "real", "view_as_complex", "view_as_real"]
 

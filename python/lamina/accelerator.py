@@ -1,6 +1,6 @@
 """The accelerator, whatever its kind. The only kind is "cuda"."""
 
-from lamina import _types
+from lamina._core import _types
 from lamina.cuda import current_device as current_device_index
 from lamina.cuda import (
     current_stream,

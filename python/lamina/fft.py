@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from lamina import _C, _types
+from lamina import _C
 from lamina._complex import ComplexTensor, view_as_real
-from lamina._functions.creation import arange
-from lamina._functions.factory import Factory, Options
-from lamina._functions.rearranging import cat
-from lamina._functions.support import Dims, along, cast, ops, wrap_dims
-from lamina._symbolic import real_function
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._functions.creation import arange
+from lamina._core._functions.factory import Factory, Options
+from lamina._core._functions.rearranging import cat
+from lamina._core._functions.support import Dims, along, cast, ops, wrap_dims
+from lamina._core._symbolic import real_function
+from lamina._core._tensor import Tensor
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "ifft", "ifft2", "ifftn", "ifftshift", "irfft",

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _types, distributed
-from lamina._tensor import Tensor
+from lamina import _core, distributed
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
 from lamina.nn.parallel import _comm
 from lamina.optim import Optimizer
@@ -213,7 +213,7 @@ class KVStore:
     def _sum(self, tensors: list[Tensor], stored: Tensor) -> Tensor:
         """A new tensor, with the device and dtype of `stored`."""
         for tensor in tensors:
-            if not lamina.can_cast(tensor.dtype, stored.dtype):
+            if not _core.can_cast(tensor.dtype, stored.dtype):
                 raise RuntimeError(f"{tensor.dtype} cannot be pushed to a value of {stored.dtype}")
         place = _types.CPU if self._type in ("local", "dist_sync") else stored.device
         terms = [tensor.to(stored.dtype) for tensor in tensors]

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Mapping
 
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.serialization import _memory, _safetensors
 from lamina.serialization._atomic import replacing
 from lamina.serialization._source import Source

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 
 __all__ = ["assert_close"]
 
@@ -26,11 +26,11 @@ _TOLERANCES = {
 
 
 def _as_tensor(value: Any) -> Tensor:
-    return value if lamina.is_tensor(value) else lamina.tensor(np.asarray(value))
+    return value if _core.is_tensor(value) else _core.tensor(np.asarray(value))
 
 
 def _kind(value: object) -> object:
-    if lamina.is_tensor(value):
+    if _core.is_tensor(value):
         return Tensor
     kinds = (str, Mapping, Sequence, np.ndarray, numbers.Number, np.bool_, type(None))
     return next((kind for kind in kinds if isinstance(value, kind)), None)

@@ -1,9 +1,7 @@
 """Which lamina this is."""
 
-import lamina
-
-# Always lamina's own, since `install_as_torch` reads it before it changes the package's.
-__version__: str = lamina.__version__
+# Always lamina's own, whereas `install_as_torch` changes the package's.
+__version__: str = "0.1.0"
 # The CUDA release whose headers lamina is built with. It does not say that there is a GPU.
 cuda: str | None = "13.0"
 hip: str | None = None

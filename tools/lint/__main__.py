@@ -1,4 +1,4 @@
-"""Runs clang-format, ruff, mypy and clang-tidy. Any finding fails."""
+"""Runs clang-format, ruff, mypy, import-linter and clang-tidy. Any finding fails."""
 
 import argparse
 import subprocess
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from tools.lint.clang_tidy import ClangTidy
+from tools.lint.imports import check_imports
 from tools.lint.sources import find_files
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -26,6 +27,7 @@ def lint(files: list[Path], cache: Path, fix: bool) -> dict[str, bool]:
     cxx = [file for file in files if file.suffix in (".cc", ".h")]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if file.parts[0] in TYPED_FOLDERS]
+    is_in_package = any(file.is_relative_to("python/lamina") for file in python)
 
     clang_format = ["clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"])]
     ruff_check = ["ruff", "check", "--quiet", *(["--fix"] if fix else [])]
@@ -36,6 +38,7 @@ def lint(files: list[Path], cache: Path, fix: bool) -> dict[str, bool]:
         "ruff check": run_tool(ruff_check, python),
         "ruff format": run_tool(ruff_format, python),
         "mypy": run_tool(mypy, typed),
+        "import-linter": not is_in_package or check_imports(ROOT, TOOLCHAIN),
         "clang-tidy": ClangTidy(ROOT, TOOLCHAIN, cache).check(cxx),
     }
 

@@ -19,8 +19,8 @@ def _table() -> Any:
 
 
 def _version() -> str:
-    source = (PACKAGE / "__init__.py").read_text("utf-8")
-    (version,) = re.findall(r'^__version__ = "(.+)"$', source, re.MULTILINE)
+    source = (PACKAGE / "version.py").read_text("utf-8")
+    (version,) = re.findall(r'^__version__: str = "(.+)"$', source, re.MULTILINE)
     return str(version)
 
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from lamina._C import monitor as monitor
 from lamina._C import replay as replay
-from lamina._tensor import Tensor
-from lamina._types import Size
-from lamina._types import device as Device
-from lamina._types import dtype as DType
+from lamina._core._tensor import Tensor as Tensor  # The class that the core makes its results in.
+from lamina._core._types import Size
+from lamina._core._types import device as Device
+from lamina._core._types import dtype as DType
 
 class GraphBreakError(RuntimeError): ...
 class OutOfMemoryError(RuntimeError): ...

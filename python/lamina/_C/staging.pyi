@@ -1,4 +1,4 @@
-"""What `lamina.compiler._staging` needs of the tape."""
+"""What `lamina._capture._staging` needs of the tape."""
 
 from collections.abc import Callable, Sequence
 from typing import final

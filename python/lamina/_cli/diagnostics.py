@@ -7,7 +7,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterator
 
-from lamina.compiler._code import is_internal_file
+from lamina._core._files import is_internal_file
 from lamina.program._specs import SpecError
 
 # How the core names a place.

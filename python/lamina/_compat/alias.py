@@ -10,9 +10,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import lamina
 from lamina._compat.storage import UntypedStorage
 from lamina._compat.version import Version
+from lamina.version import __version__
 
 _PACKAGES = {"torch": "lamina", "torchvision": "lamina.vision"}
 # The releases whose behaviour lamina follows.
@@ -72,10 +72,11 @@ def install_as_torch() -> None:
                 f"install_as_torch() must come before the first `import {alias}`, but this process "
                 f"has already imported {present!r}"
             )
+    lamina = sys.modules["lamina"]
     vars(lamina).update(UntypedStorage=UntypedStorage)
     _extend_to_spawned_children()
     sys.meta_path.insert(0, _Aliases())
-    suffix = f"+lamina.{lamina.version.__version__}"
+    suffix = f"+lamina.{__version__}"
     for alias, version in _VERSIONS.items():
         # Imported at once, because some libraries look for "torch" in sys.modules.
         vars(importlib.import_module(alias))["__version__"] = Version(version + suffix)

@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import linalg
+from lamina._core._tensor import Tensor
 
 _METHODS = """
     abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1
@@ -49,9 +49,7 @@ def _pow(base: Any, exponent: Any) -> tuple[Tensor, ...]:
 
 
 def _norm(tensors: Any, ord: float = 2, dtype: Any = None) -> tuple[Tensor, ...]:
-    return tuple(
-        lamina.linalg.vector_norm(x, ord, dtype=dtype) for (x,) in _rows("norm", [tensors])
-    )
+    return tuple(linalg.vector_norm(x, ord, dtype=dtype) for (x,) in _rows("norm", [tensors]))
 
 
 def functions() -> dict[str, Callable[..., tuple[Tensor, ...]]]:

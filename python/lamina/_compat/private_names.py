@@ -5,11 +5,7 @@ from types import ModuleType
 
 from lamina import _C
 from lamina._compat import foreach
-
-
-def _assert(condition: object, message: str) -> None:
-    if not condition:
-        raise AssertionError(message)
+from lamina._core._messages import _assert
 
 
 def _assert_async(tensor: object, assert_msg: str = "Assertion is failed") -> None:

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from lamina import _types
-from lamina._functions.conversion import from_numpy
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._functions.conversion import from_numpy
+from lamina._core._tensor import Tensor
 
 
 class _Bytes(Tensor):

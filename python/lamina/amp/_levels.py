@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lamina import _types, nn
-from lamina._tensor import Tensor
+from lamina import nn
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.amp.autocast_mode import _map_tensors, autocast
 from lamina.amp.grad_scaler import GradScaler, updater_of
 from lamina.nn._map_parameter import MapParameter

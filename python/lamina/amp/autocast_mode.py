@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, Self
 
-from lamina import _C, _types
-from lamina._marks import pure
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._marks import pure
+from lamina._core._tensor import Tensor
 
 __all__ = [
     "autocast",

@@ -7,9 +7,10 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-import lamina
-from lamina import _C, _types
-from lamina._tensor import Tensor
+from lamina import _C, _core, cuda
+from lamina._core import _types
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.distributed._groups import ProcessGroup, live_groups
 from lamina.distributed._work import start
 from lamina.optim._fused import FusedOptimizer, has_fused_step
@@ -62,15 +63,15 @@ class GradScaler:
         self.set_growth_interval(growth_interval)
         self._enabled = enabled
         self._dynamic = dynamic
-        is_missing = _types.device(device).type == "cuda" and not lamina.cuda.is_available()
+        is_missing = _types.device(device).type == "cuda" and not cuda.is_available()
         self._restart(init_scale, 0, device if enabled and not is_missing else "cpu")
         self._progress: dict[int, _Progress] = {}
         # How many passes each process group had averaged when this iteration began.
         self._averaged_before: dict[int, int] | None = None
 
     def _restart(self, scale: float, clean_steps: int, device: _types.DeviceLike) -> None:
-        self._scale = lamina.tensor(scale, dtype=_types.float32, device=device)
-        self._growth_tracker = lamina.tensor(clean_steps, dtype=_types.int32, device=device)
+        self._scale = _core.tensor(scale, dtype=_types.float32, device=device)
+        self._growth_tracker = _core.tensor(clean_steps, dtype=_types.int32, device=device)
 
     def scale(self, outputs: Any) -> Any:
         """Multiplies a loss, or each of an iterable of them, by the scale."""
@@ -100,13 +101,13 @@ class GradScaler:
 
         def scale_and_flag(device: _types.device) -> tuple[Tensor, Tensor]:
             if device not in on_device:
-                flag = lamina.zeros((), dtype=_types.bool_, device=device)
+                flag = _core.zeros((), dtype=_types.bool_, device=device)
                 on_device[device] = self._scale.to(device), flag
             return on_device[device]
 
         on_device: dict[_types.device, tuple[Tensor, Tensor]] = {}
         scale_and_flag(home)
-        with lamina.no_grad():
+        with no_grad():
             for group in optimizer.param_groups:
                 for parameter in group["params"]:
                     if (grad := parameter.grad) is None:
@@ -129,7 +130,7 @@ class GradScaler:
         It is known from `unscale_` or `step` until `update`, and is always false if disabled.
         """
         if not self._enabled:
-            return lamina.zeros((), dtype=_types.bool_, device=self._scale.device)
+            return _core.zeros((), dtype=_types.bool_, device=self._scale.device)
         if id(optimizer) not in self._progress:
             raise RuntimeError(
                 "overflowed() must follow step() or unscale_(), and precede update()"

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from lamina.autograd._backward import backward, grad
+from lamina._core._backward import backward, grad
 from lamina.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from lamina.autograd.function import Function
 from lamina.autograd.grad_mode import (

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina import _C
-from lamina._functions.creation import zeros
-from lamina._tensor import Tensor
+from lamina._core._functions.creation import zeros
+from lamina._core._tensor import Tensor
 from lamina.autograd.grad_mode import no_grad
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

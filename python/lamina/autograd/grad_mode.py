@@ -6,8 +6,8 @@ from collections.abc import Callable, Generator
 from typing import Any, cast
 
 from lamina import _C
-from lamina._marks import pure
-from lamina.compiler._speculation import before_switch
+from lamina._capture._speculation import before_switch
+from lamina._core._marks import pure
 
 __all__ = ["enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled"]
 

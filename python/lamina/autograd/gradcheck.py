@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import lamina
-from lamina._tensor import Tensor
-from lamina.autograd._backward import grad
+from lamina import _core
+from lamina._core._backward import grad
+from lamina._core._tensor import Tensor
 from lamina.autograd.grad_mode import enable_grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
@@ -30,7 +30,7 @@ def _float_outputs(func: Callable[..., Any], arguments: Sequence[Any]) -> list[T
 
 
 def _flat_output(func: Callable[..., Any], arguments: Sequence[Any]) -> Tensor:
-    return lamina.cat([out.reshape(-1).double() for out in _float_outputs(func, arguments)])
+    return _core.cat([out.reshape(-1).double() for out in _float_outputs(func, arguments)])
 
 
 def _numerical_jacobian(evaluate: Callable[[], Tensor], variable: Tensor, eps: float) -> Tensor:
@@ -38,21 +38,21 @@ def _numerical_jacobian(evaluate: Callable[[], Tensor], variable: Tensor, eps: f
     data, original = variable.data, variable.detach().clone()
     columns = []
     try:
-        for step in lamina.eye(data.numel(), dtype=data.dtype, device=data.device) * eps:
+        for step in _core.eye(data.numel(), dtype=data.dtype, device=data.device) * eps:
             data.copy_(original + step.view(data.shape))
             above = evaluate().detach()
             data.copy_(original - step.view(data.shape))
             columns.append((above - evaluate().detach()) / (2 * eps))
     finally:
         data.copy_(original)
-    return lamina.stack(columns, dim=1)
+    return _core.stack(columns, dim=1)
 
 
 def _analytical_jacobian(output: Tensor, variable: Tensor) -> Tensor:
     if not output.requires_grad:
         return output.new_zeros(output.numel(), variable.numel())
     rows = [grad(item, variable, retain_graph=True, materialize_grads=True)[0] for item in output]
-    return lamina.stack([row.reshape(-1) for row in rows]).to(output)
+    return _core.stack([row.reshape(-1) for row in rows]).to(output)
 
 
 @enable_grad()
@@ -76,11 +76,11 @@ def gradcheck(
     for position, variable in enumerate(arguments):
         if not _is_variable(variable) or variable.numel() == 0 or output.numel() == 0:
             continue
-        if variable.dtype != lamina.float64:
+        if variable.dtype != _core.float64:
             warnings.warn(f"input {position} is not float64, so the check may fail", stacklevel=3)
         analytical = _analytical_jacobian(output, variable)
         numerical = _numerical_jacobian(lambda: _flat_output(func, arguments), variable, eps)
-        if lamina.allclose(analytical, numerical, rtol=rtol, atol=atol):
+        if _core.allclose(analytical, numerical, rtol=rtol, atol=atol):
             continue
         if not raise_exception:
             return False
@@ -106,7 +106,7 @@ def gradgradcheck(
     arguments = _arguments(inputs)
     if grad_outputs is None:
         outputs = filter(_is_variable, _float_outputs(func, arguments))
-        grad_outputs = [lamina.randn_like(out).requires_grad_() for out in outputs]
+        grad_outputs = [_core.randn_like(out).requires_grad_() for out in outputs]
 
     def gradient(*values: Any) -> tuple[Tensor, ...]:
         given, weights = values[: len(arguments)], values[len(arguments) :]

@@ -1,9 +1,9 @@
 """Graph mode: Python runs as usual, and its tensor ops are recorded and run as a graph."""
 
 from lamina import _C
+from lamina._capture._mode import set_mode
 from lamina.compiler._compile import compile, disable
 from lamina.compiler._explain import explain
-from lamina.compiler._mode import set_mode
 
 __all__ = ["compile", "disable", "explain", "is_compiling", "set_mode", "stats"]
 

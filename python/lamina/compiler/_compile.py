@@ -1,43 +1,16 @@
 """`lamina.compile` and `lamina.compiler.disable`."""
 
 import functools
-import types
 from collections.abc import Callable
 from typing import Any, overload
 
-import lamina
 from lamina import _C
-from lamina.compiler._code import is_internal_file
-from lamina.compiler._replay import Replayer
+from lamina._capture._function import CompiledFunction
+from lamina.compiler._module import CompiledModule
+from lamina.nn.modules.module import Module
 
 # What PyTorch's `mode` chooses between is always on here: kernels are fused and graphs replayed.
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-
-_C.set_internal_file_test(is_internal_file)
-
-
-class CompiledFunction:
-    """A function whose tensor ops run as a graph. As a class attribute, it is a method."""
-
-    def __init__(self, function: Callable[..., Any], fullgraph: bool, dynamic: bool | None) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
-        self._settings = (fullgraph, dynamic)
-        self._capture = _C.new_capture(fullgraph, dynamic)
-        self._replayer = Replayer(self._capture)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._replayer.call(self._function, args, kwargs)
-
-    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
-        binds = instance is not None and isinstance(self._function, types.FunctionType)
-        return types.MethodType(self, instance) if binds else self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._function, *self._settings)
-
-    def __repr__(self) -> str:
-        return f"<compiled {self._function!r}>"
 
 
 @overload
@@ -87,9 +60,7 @@ def compile(
         raise TypeError(f"compile takes a function or a module, but got {type(model).__name__}")
     if disable:
         return model
-    if isinstance(model, lamina.nn.Module):
-        from lamina.compiler._module import CompiledModule
-
+    if isinstance(model, Module):
         return CompiledModule(model, fullgraph, dynamic)
     return CompiledFunction(model, fullgraph, dynamic)
 

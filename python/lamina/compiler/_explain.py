@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import lamina
 from lamina import _C
-from lamina.compiler import _mode
-from lamina.compiler._compile import CompiledFunction
-from lamina.compiler._replay import Replayer
+from lamina._capture import _mode
+from lamina._capture._function import CompiledFunction
+from lamina._capture._replay import Replayer
+from lamina.nn.modules.module import Module
 
 
 def replayer_of(compiled: Callable[..., Any]) -> Replayer:
     """The record of a compiled function's or module's calls."""
     target = getattr(compiled, "__func__", compiled)
-    if isinstance(target, lamina.nn.Module):
+    if isinstance(target, Module):
         inner = vars(target).get("_compiled") or target._compiled_call_impl
         if not isinstance(inner, CompiledFunction):
             return _mode.replayer_of(target)

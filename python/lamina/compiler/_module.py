@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lamina.compiler._compile import CompiledFunction
+from lamina._capture._function import CompiledFunction
 from lamina.nn.modules.module import Module
 
 

@@ -1,10 +1,10 @@
 """NVIDIA GPUs. The driver and the libraries are loaded when they are first needed."""
 
 import importlib
-from typing import TYPE_CHECKING
+from typing import Any
 
-from lamina import _legacy, _types
 from lamina._C import OutOfMemoryError
+from lamina._core import _legacy, _types
 from lamina.cuda import _libraries
 from lamina.cuda._devices import (
     current_device,
@@ -116,12 +116,8 @@ ShortTensor = _legacy.tensor_type(_types.int16, True)
 
 _libraries.add_pip_folders()
 
-if TYPE_CHECKING:
-    from lamina.cuda import amp as amp
-    from lamina.cuda import nccl as nccl
-else:
 
-    def __getattr__(name: str) -> object:
-        if name in ("amp", "nccl"):
-            return importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name: str) -> Any:
+    if name in ("amp", "nccl"):  # `amp` is made of layers above this one.
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

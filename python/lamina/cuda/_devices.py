@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from lamina import _C, _types
-from lamina._marks import unwatched
+from lamina import _C
+from lamina._core import _types
+from lamina._core._marks import unwatched
 
 type Gpu = _types.DeviceLike | None
 

@@ -1,7 +1,7 @@
 """Seeds. One generator serves all devices, so each of these concerns the CPU's draws too."""
 
 from lamina import random
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.cuda._devices import Gpu, index_of
 
 

@@ -6,7 +6,8 @@ marks or awaits a point in one, first breaks the graph of a compiled call.
 
 from __future__ import annotations
 
-from lamina import _C, _types
+from lamina import _C
+from lamina._core import _types
 from lamina.cuda import _devices
 from lamina.cuda._devices import Gpu, break_graph, index_of
 
@@ -46,6 +47,11 @@ class Stream:
         """Waits for all work so far. Raises what a kernel's check has found."""
         break_graph("it waits for a CUDA stream")
         self._core.synchronize()
+
+    def _record_use(self, tensor: _C.TensorBase) -> None:
+        """Implements `Tensor.record_stream`."""
+        break_graph("it ties the memory of a tensor to a CUDA stream")
+        _C.cuda.record_stream(tensor, self._core)
 
     def record_event(self, event: Event | None = None) -> Event:
         """Marks the end of the work so far with an event, by default a new one."""
@@ -163,10 +169,3 @@ class StreamContext:
 def stream(stream: Stream | None) -> StreamContext:
     """A context in which a stream and its GPU are current."""
     return StreamContext(stream)
-
-
-def record_stream(tensor: _C.TensorBase, stream: Stream) -> None:
-    """Implements `Tensor.record_stream`."""
-    core = core_of(stream)
-    break_graph("it ties the memory of a tensor to a CUDA stream")
-    _C.cuda.record_stream(tensor, core)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from lamina import _types, amp
+from lamina import amp
+from lamina._core import _types
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 

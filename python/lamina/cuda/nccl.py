@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lamina import _C
 
 if TYPE_CHECKING:
-    from lamina._tensor import Tensor
+    from lamina._core._tensor import Tensor
 
 __all__ = ["is_available", "version"]
 

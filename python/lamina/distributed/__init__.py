@@ -11,6 +11,7 @@ from lamina.distributed._collectives import *
 from lamina.distributed._groups import *
 from lamina.distributed._messages import *
 from lamina.distributed._objects import *
+from lamina.distributed._startup import init_process_group as init_process_group
 from lamina.distributed._work import Work as Work
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lamina._complex import ComplexTensor, view_as_real
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 
 
 def plain(tensor: object) -> Tensor:

@@ -4,8 +4,9 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 
-from lamina import _C, _types
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.distributed._groups import ProcessGroup
 from lamina.distributed._work import Work, start
 

@@ -10,10 +10,10 @@ import functools
 import math
 from collections.abc import Sequence
 
-import lamina
-from lamina import _C, _types
+from lamina import _C, _core
 from lamina._complex import ComplexTensor
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.distributed._arguments import (
     one_each,
     plain,
@@ -80,7 +80,7 @@ def _exchange(
     received: Sequence[Tensor],
 ) -> Work:
     """Sends one tensor to each rank, and fills one from each."""
-    flat = lamina.cat([tensor.reshape(-1) for tensor in sent])
+    flat = _core.cat([tensor.reshape(-1) for tensor in sent])
     counts = ([tensor.numel() for tensor in tensors] for tensors in (sent, received))
     deliver = functools.partial(_fill_each, received)
     return start("all_to_all", flat, members, label, *counts, deliver=deliver)
@@ -92,7 +92,7 @@ def _only_for(root: int, tensor: Tensor, ranks: int) -> list[Tensor]:
 
 def _meet(members: ProcessGroup, label: str) -> Work:
     work = start(
-        "all_reduce", lamina.empty(0, dtype=_types.bool_, device="cpu"), members, label, "sum"
+        "all_reduce", _core.empty(0, dtype=_types.bool_, device="cpu"), members, label, "sum"
     )
     if members.size() > 1:
         _C.distributed.settle(
@@ -263,7 +263,7 @@ def reduce_scatter(
     target = plain(output)
     _reduction(op, output)
     parts = one_each(input_list, "input_list", resolve(group).size(), target)
-    stacked = lamina.stack([part.reshape(target.shape) for part in parts])
+    stacked = _core.stack([part.reshape(target.shape) for part in parts])
     return reduce_scatter_tensor(target, stacked, op, group, async_op)
 
 

@@ -1,13 +1,11 @@
 """The world, and groups of its ranks."""
 
 import datetime
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-import lamina.compiler  # noqa: F401  (It tells the core which lines are the user's.)
-from lamina import _C, _types
-from lamina.distributed import _cores, _job
+from lamina import _C
+from lamina.distributed import _job
 
 __all__ = [
     "Backend",
@@ -21,7 +19,6 @@ __all__ = [
     "get_rank",
     "get_world_size",
     "group",
-    "init_process_group",
     "is_available",
     "is_gloo_available",
     "is_initialized",
@@ -30,7 +27,7 @@ __all__ = [
     "new_group",
 ]
 
-_DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
+DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
 
 
 class Backend:
@@ -141,7 +138,7 @@ def position(
     return ranks.index(given)
 
 
-def _checked_backend(backend: str | None) -> str | None:
+def checked_backend(backend: str | None) -> str | None:
     """Also takes one for each kind of device, as in "cpu:gloo,cuda:nccl"."""
     if backend is None:
         return None
@@ -189,43 +186,13 @@ def is_initialized() -> bool:
     return group.WORLD is not None
 
 
-def init_process_group(
-    backend: str | None = None,
-    init_method: str | None = None,
-    timeout: datetime.timedelta | None = None,
-    world_size: int = -1,
-    rank: int = -1,
-    *,
-    device_id: _types.DeviceLike | None = None,
-) -> None:
-    """Meets the other ranks. Under `lamina run` or `mpirun` it needs no arguments.
-
-    Args:
-        init_method: With `world_size` and `rank`, for processes that were started otherwise, as by
-            `multiprocessing.spawn`. Those on this machine that give the same text are one job. The
-            default stands for MASTER_ADDR and MASTER_PORT. No port is opened there.
-        timeout: How long a rank waits in a collective for the others: by default 30 minutes.
-        device_id: This rank's GPU. A group takes that of its first tensor in any case.
-    """
+def make_world(place: _job.Place, backend: str | None, limit: float, purpose: str) -> ProcessGroup:
+    """Makes the group of all ranks of the job that this process has joined."""
     global _place
-    if is_initialized():
-        raise ValueError("trying to initialize the default process group twice!")
-    backend = _checked_backend(backend)
-    limit = seconds(_DEFAULT_TIMEOUT if timeout is None else timeout)
-    if device_id is not None:
-        _types.device(device_id)
-    if init_method in (None, "env://"):
-        init_method = (
-            f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT', os.getppid())}"
-        )
-    _place = _job.join(rank, world_size, str(init_method), limit)
-    parent = _C.distributed.self_group if _place.size == 1 else _C.distributed.job_group
-    purpose = f"init_process_group({backend!r})"
-    group.WORLD = _kept(ProcessGroup(parent, list(range(_place.size)), backend, limit, purpose))
-    if _place.size > 1:
-        from lamina.distributed._objects import gathered
-
-        _cores.share_cores(gathered(_cores.own_seat(), group.WORLD, purpose))
+    _place = place
+    parent = _C.distributed.self_group if place.size == 1 else _C.distributed.job_group
+    group.WORLD = _kept(ProcessGroup(parent, list(range(place.size)), backend, limit, purpose))
+    return group.WORLD
 
 
 def destroy_process_group(group: GroupLike = None) -> None:
@@ -258,7 +225,7 @@ def new_group(
         raise ValueError(
             f"ranks must be distinct numbers from 0 to {world.size() - 1}, but got {members}"
         )
-    backend = _checked_backend(backend) or world._backend
+    backend = checked_backend(backend) or world._backend
     limit = world._timeout if timeout is None else seconds(timeout)
     purpose = f"new_group({members}, backend={backend!r}{f', {group_desc}' if group_desc else ''})"
     created = ProcessGroup(world._id, members, backend, limit, purpose)

@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from lamina import _C
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.distributed._arguments import plain
 from lamina.distributed._groups import GroupLike, is_outsider, position, resolve
 from lamina.distributed._work import Work, handle, start

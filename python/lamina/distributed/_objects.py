@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _C, _types
+from lamina import _C, _core
+from lamina._core import _types
 from lamina.distributed._arguments import require_one_each
 from lamina.distributed._groups import GroupLike, ProcessGroup, is_outsider, position, resolve
 from lamina.distributed._work import collect_finished, start
@@ -25,9 +25,9 @@ def _exchange(members: ProcessGroup, label: str, sent: Sequence[bytes]) -> list[
         reason = f"{label} exchanges Python objects"
         return list(_C.call_eagerly(reason, _exchange, (members, label, sent), {}))
     ones, lengths = [1] * members.size(), [len(each) for each in sent]
-    announced = lamina.tensor(lengths, device="cpu")
+    announced = _core.tensor(lengths, device="cpu")
     expected = start("all_to_all", announced, members, label, ones, ones)._output().tolist()
-    data = lamina.tensor(np.frombuffer(b"".join(sent), np.uint8), device="cpu")
+    data = _core.tensor(np.frombuffer(b"".join(sent), np.uint8), device="cpu")
     received = start("all_to_all", data, members, label, lengths, expected)._output().numpy()
     collect_finished()
     bounds = itertools.pairwise(itertools.accumulate(expected, initial=0))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina import _C
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.distributed._groups import ProcessGroup, seconds
 
 

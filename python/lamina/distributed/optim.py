@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.distributed._buckets import broadcast_all
 from lamina.distributed._groups import GroupLike, position, resolve
 from lamina.distributed._objects import gathered_on

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import lamina
-from lamina._functions.support import Operand
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._functions.support import Operand
+from lamina._core._tensor import Tensor
 from lamina.distributions._distribution import Distribution, broadcast_all
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
@@ -48,11 +48,11 @@ class Normal(Distribution):
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of a sample below `value`."""
-        return 0.5 * lamina.erfc((self.loc - value) / (self.scale * math.sqrt(2)))
+        return 0.5 * _core.erfc((self.loc - value) / (self.scale * math.sqrt(2)))
 
     def icdf(self, value: Tensor) -> Tensor:
         """The inverse of `cdf`."""
-        return self.loc + self.scale * math.sqrt(2) * lamina.erfinv(2 * value - 1)
+        return self.loc + self.scale * math.sqrt(2) * _core.erfinv(2 * value - 1)
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + _LOG_ROOT_TAU)
@@ -81,7 +81,7 @@ class Uniform(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._require(lambda: (value >= self.low) & (value <= self.high), "a value is out of range")
-        return lamina.where((value >= self.low) & (value < self.high), -self.entropy(), -math.inf)
+        return _core.where((value >= self.low) & (value < self.high), -self.entropy(), -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of a sample below `value`."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lamina
-from lamina._functions.support import Operand
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._functions.support import Operand
+from lamina._core._tensor import Tensor
 from lamina.distributions._distribution import Distribution, broadcast_all
 
 
@@ -34,7 +34,7 @@ class Categorical(Distribution):
             self.logits = given.log_softmax(-1)
             self.probs = self.logits.exp()
         else:
-            eps = lamina.finfo(given.dtype if given.is_floating_point() else None).eps
+            eps = _core.finfo(given.dtype if given.is_floating_point() else None).eps
             self.probs = given / given.sum(-1, keepdim=True)
             self.logits = self.probs.clamp(eps, 1 - eps).log()
         self._require(lambda: self.probs >= 0, "probabilities must not be negative or NaN")
@@ -46,7 +46,7 @@ class Categorical(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         rows = self.probs.reshape(-1, self.probs.size(-1))
-        draws = lamina.multinomial(rows, lamina.Size(sample_shape).numel(), replacement=True)
+        draws = _core.multinomial(rows, _core.Size(sample_shape).numel(), replacement=True)
         return draws.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -55,11 +55,11 @@ class Categorical(Distribution):
             lambda: (value >= 0) & (value < count) & (value == value.long()),
             "a value must be the position of a category",
         )
-        positions, logits = lamina.broadcast_tensors(value.long()[..., None], self.logits)
+        positions, logits = _core.broadcast_tensors(value.long()[..., None], self.logits)
         return logits.gather(-1, positions[..., :1])[..., 0]
 
     def entropy(self) -> Tensor:
-        return -(self.logits.clamp_min(lamina.finfo(self.logits.dtype).min) * self.probs).sum(-1)
+        return -(self.logits.clamp_min(_core.finfo(self.logits.dtype).min) * self.probs).sum(-1)
 
 
 class Bernoulli(Distribution):
@@ -74,7 +74,7 @@ class Bernoulli(Distribution):
         given = _one_of(probs, logits)
         super().__init__(given.shape, (), validate_args)
         self.probs = given.sigmoid() if probs is None else given
-        self.logits = given if probs is None else given.logit(lamina.finfo(given.dtype).eps)
+        self.logits = given if probs is None else given.logit(_core.finfo(given.dtype).eps)
         self._require(lambda: (self.probs >= 0) & (self.probs <= 1), "probs must be from 0 to 1")
 
     @property
@@ -86,7 +86,7 @@ class Bernoulli(Distribution):
         return self.probs * (1 - self.probs)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return lamina.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
+        return _core.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def _cross_entropy(self, target: Tensor) -> Tensor:
         zero = self.logits.new_zeros(())

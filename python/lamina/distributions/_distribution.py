@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import lamina
-from lamina._functions.support import Operand, check
-from lamina._tensor import Tensor
-from lamina._types import Size
+from lamina import _core
+from lamina._core._functions.support import Operand, check
+from lamina._core._tensor import Tensor
+from lamina._core._types import Size
+from lamina.autograd import no_grad
 
 
 def broadcast_all(*values: Operand) -> tuple[Tensor, ...]:
     """Numbers and tensors as tensors of one shape. Numbers follow the first tensor."""
     model = next((value for value in values if isinstance(value, Tensor)), None)
-    model = lamina.empty(0) if model is None else model
+    model = _core.empty(0) if model is None else model
     tensors = (x if isinstance(x, Tensor) else model.new_full((), x) for x in values)
-    return lamina.broadcast_tensors(*tensors)
+    return _core.broadcast_tensors(*tensors)
 
 
 class Distribution:
@@ -67,7 +68,7 @@ class Distribution:
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws values that carry no gradient."""
-        with lamina.no_grad():
+        with no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lamina
-from lamina._functions.support import Operand
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._functions.support import Operand
+from lamina._core._tensor import Tensor
 from lamina.distributions._distribution import Distribution, broadcast_all
 
 # Each proposal is accepted with probability above 0.95, so all fail less than once in 10^15.
@@ -21,8 +21,8 @@ def _log_of_standard_gamma(concentration: Tensor) -> Tensor:
     cube = (1 + noise / (9 * offset).sqrt()) ** 3
     # A negative cube gives NaN here, and so is refused.
     bound = noise.square() / 2 + offset * (1 - cube + cube.log())
-    first = (lamina.rand_like(noise).log() < bound).argmax(0, keepdim=True)
-    return (offset * cube.gather(0, first)[0]).log() - lamina.empty_like(
+    first = (_core.rand_like(noise).log() < bound).argmax(0, keepdim=True)
+    return (offset * cube.gather(0, first)[0]).log() - _core.empty_like(
         shape
     ).exponential_() / shape
 
@@ -50,7 +50,7 @@ class Gamma(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         logs = _log_of_standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
         values = (logs.exp() / self.rate.detach()).to(self.rate.dtype)
-        return values.clamp_min(lamina.finfo(values.dtype).tiny)
+        return values.clamp_min(_core.finfo(values.dtype).tiny)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._require(lambda: value >= 0, "a value must not be negative")
@@ -82,7 +82,7 @@ class Dirichlet(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         logs = _log_of_standard_gamma(self.concentration.expand(self._extended_shape(sample_shape)))
-        limits = lamina.finfo(self.concentration.dtype)
+        limits = _core.finfo(self.concentration.dtype)
         return logs.softmax(-1).clamp(limits.tiny, 1 - limits.eps / 2).to(self.concentration.dtype)
 
     def _log_normalizer(self) -> Tensor:
@@ -107,7 +107,7 @@ class Beta(Distribution):
     ) -> None:
         both = broadcast_all(concentration1, concentration0)
         self.concentration1, self.concentration0 = both
-        self._dirichlet = Dirichlet(lamina.stack(both, -1), validate_args)
+        self._dirichlet = Dirichlet(_core.stack(both, -1), validate_args)
         super().__init__(both[0].shape, (), validate_args)
 
     @property
@@ -122,7 +122,7 @@ class Beta(Distribution):
         return self._dirichlet.sample(sample_shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._dirichlet.log_prob(lamina.stack([value, 1 - value], -1))
+        return self._dirichlet.log_prob(_core.stack([value, 1 - value], -1))
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.distributions._continuous import Normal
 from lamina.distributions._discrete import Bernoulli, Categorical
 from lamina.distributions._distribution import Distribution, Independent

@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from lamina import _C
-from lamina._marks import pure
-from lamina._tensor import Tensor
-from lamina.compiler._speculation import outside_arms
+from lamina._core._marks import pure
+from lamina._core._tensor import Tensor
+from lamina._core._undo.log import outside_arms
 from lamina.nn.parameter import Parameter
 
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-import lamina
-from lamina import _types
-from lamina._functions.support import check
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._functions.support import check
+from lamina._core._tensor import Tensor
 from lamina.nn._map_parameter import MapParameter
 from lamina.nn.modules.module import Module
 
@@ -83,11 +83,11 @@ class MapTensor(Module):
             default_value = _NAMED_MEANS[default_value]
         if not 0 <= (std := std or 0.0) < math.inf:
             raise ValueError(f"std must be finite and at least 0, but got {std}")
-        mean = lamina.empty(shape, dtype=dtype, device=device)
+        mean = _core.empty(shape, dtype=dtype, device=device)
         if std and not mean.is_floating_point():
             raise TypeError(f'rows of {mean.dtype} cannot be random; try default_value="zeros"')
-        mean.copy_(lamina.tensor(default_value, dtype=mean.dtype, device=mean.device))
-        seed = int(lamina.randint(1 << 62, (), device="cpu")) if std else 0
+        mean.copy_(_core.tensor(default_value, dtype=mean.dtype, device=mean.device))
+        seed = int(_core.randint(1 << 62, (), device="cpu")) if std else 0
         trains = mean.is_floating_point() if requires_grad is None else requires_grad
         self.key_dtype = key_dtype
         self.weight = MapParameter(mean, std, seed, trains)
@@ -123,7 +123,7 @@ class MapTensor(Module):
                 f"{keys!r}"
             )
         if not isinstance(keys, Tensor):
-            keys = lamina.tensor(keys, device="cpu")
+            keys = _core.tensor(keys, device="cpu")
             keys = keys if keys.numel() else keys.long()  # An empty list spells floats.
         if keys.dtype is _types.int64 and self.key_dtype is _types.int32:
             check(keys == keys.int(), "a key does not fit the map's key_dtype, int32", IndexError)
@@ -150,7 +150,7 @@ class MapTensor(Module):
     def __setitem__(self, keys: Keys, rows: Rows) -> None:
         """Inserts or overwrites. `rows` are broadcast, and no gradient flows back to them."""
         if isinstance(rows, Sequence | np.ndarray):
-            rows = lamina.tensor(rows, dtype=self.dtype, device=self.device)
+            rows = _core.tensor(rows, dtype=self.dtype, device=self.device)
         with self.weight.lock:
             self.weight.core.set(self._as_keys(keys), rows)
 
@@ -237,7 +237,7 @@ class MapTensor(Module):
 
     def _own_state(self) -> Iterator[tuple[str, Tensor]]:
         core = self.weight.core
-        seed = lamina.tensor(core.initializer()[2], device=self.device)
+        seed = _core.tensor(core.initializer()[2], device=self.device)
         return zip(_STATE_NAMES, (self.keys(), self.values(), seed), strict=True)
 
     def _load_own_state(

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lamina import _run_format
+from lamina._core._tensor import Tensor
 from lamina._run_format import Description
-from lamina._tensor import Tensor
 from lamina.serialization import _load
 from lamina.serialization._memory import placer
 from lamina.serialization._source import Source

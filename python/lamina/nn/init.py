@@ -8,8 +8,9 @@ import math
 import warnings
 from collections.abc import Iterator
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import _core, linalg
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.random import Generator
 
 __all__ = [
@@ -65,7 +66,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fills with `val`."""
-    with lamina.no_grad():
+    with no_grad():
         return tensor.fill_(val)
 
 
@@ -83,7 +84,7 @@ def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draws uniformly from [a, b)."""
-    with lamina.no_grad():
+    with no_grad():
         return tensor.uniform_(a, b, generator=generator) if _is_drawing.get() else tensor
 
 
@@ -91,7 +92,7 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draws from a normal distribution."""
-    with lamina.no_grad():
+    with no_grad():
         return tensor.normal_(mean, std, generator=generator) if _is_drawing.get() else tensor
 
 
@@ -108,9 +109,9 @@ def trunc_normal_(
         warnings.warn("the mean is more than 2 std from [a, b], so draws are coarse", stacklevel=2)
     width = std * math.sqrt(2)
     # In a narrower type, the ends of the range would be drawn often, and map to the bounds.
-    quantiles = lamina.empty(tensor.shape, dtype=lamina.float64, device=tensor.device)
+    quantiles = _core.empty(tensor.shape, dtype=_core.float64, device=tensor.device)
     uniform_(quantiles, math.erf((a - mean) / width), math.erf((b - mean) / width), generator)
-    with lamina.no_grad():
+    with no_grad():
         return tensor.copy_((quantiles.erfinv() * width + mean).clamp(a, b))
 
 
@@ -201,10 +202,10 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if tensor.numel() == 0:
         return tensor
     rows, columns = tensor.shape[0], math.prod(tensor.shape[1:])
-    dtype = lamina.promote_types(tensor.dtype, lamina.float32)
-    tall = lamina.empty(max(rows, columns), min(rows, columns), dtype=dtype, device=tensor.device)
-    q, r = lamina.linalg.qr(normal_(tall, generator=generator))
+    dtype = _core.promote_types(tensor.dtype, _core.float32)
+    tall = _core.empty(max(rows, columns), min(rows, columns), dtype=dtype, device=tensor.device)
+    q, r = linalg.qr(normal_(tall, generator=generator))
     # Fixing the signs makes the draw uniform over orthogonal matrices.
     q = q * (r.diagonal().sign() * gain)
-    with lamina.no_grad():
+    with no_grad():
         return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))

@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
-import lamina
-from lamina import _C
-from lamina._tensor import Tensor
+from lamina import _C, _core
+from lamina._core._parameter import Parameter
+from lamina._core._tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]
-
-
-class Parameter(Tensor):
-    """A leaf tensor that shares memory with `data`. A module registers one that it is assigned."""
-
-    def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        self = _C.TensorBase.__new__(cls, lamina.empty(0) if data is None else data)
-        self.requires_grad = requires_grad
-        return self
-
-    def __repr__(self) -> str:
-        return f"Parameter containing:\n{super().__repr__()}"
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        result = super().__deepcopy__(memo)
-        result.grad = None
-        return result
 
 
 class Buffer(Tensor):
@@ -34,7 +17,7 @@ class Buffer(Tensor):
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
-        self = _C.TensorBase.__new__(cls, lamina.empty(0) if data is None else data)
+        self = _C.TensorBase.__new__(cls, _core.empty(0) if data is None else data)
         self.requires_grad = data is not None and data.requires_grad
         self.persistent = persistent
         return self

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from lamina import _C, _types
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.autograd import enable_grad, no_grad
 from lamina.nn._map_parameter import MapParameter
 from lamina.optim._loading import IMPLIED_SETTINGS, check_state

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn._map_parameter import MapParameter
 
 

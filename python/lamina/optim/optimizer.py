@@ -7,14 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from lamina import _C, _types
-from lamina._marks import RuntimeScalar
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._hooks import RemovableHandle
+from lamina._core._marks import RuntimeScalar
+from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
 from lamina.nn._map_parameter import MapParameter, drop_or_zero_grad
 from lamina.nn._map_tensor import MapTensor
 from lamina.optim._row_state import RowState, with_rows_saved
-from lamina.utils.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
 

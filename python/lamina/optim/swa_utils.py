@@ -5,8 +5,11 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import lamina
-from lamina import Tensor, _types, nn
+from lamina import _core, nn
+from lamina._core import _types
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
+from lamina.nn._map_tensor import MapTensor
 from lamina.nn.modules.batchnorm import _BatchNorm
 from lamina.optim.lr_scheduler._base import (
     LRScheduler,
@@ -56,7 +59,7 @@ class _InPlace:
         self.average = average
 
     def __call__(self, averages: list[Tensor], currents: list[Tensor], count: Any) -> None:
-        with lamina.no_grad():
+        with no_grad():
             for average, current in zip(averages, currents, strict=True):
                 average.copy_(self.average(average, current, count))
 
@@ -101,10 +104,10 @@ class AveragedModel(nn.Module):
         super().__init__()
         if avg_fn is not None and multi_avg_fn is not None:
             raise ValueError("give either avg_fn or multi_avg_fn, but not both")
-        if any(isinstance(module, lamina.MapTensor) for module in model.modules()):
+        if any(isinstance(module, MapTensor) for module in model.modules()):
             raise NotImplementedError("the rows of a MapTensor cannot be averaged")
         self.module = copy.deepcopy(model) if device is None else copy.deepcopy(model).to(device)
-        self.register_buffer("n_averaged", lamina.tensor(0, device=device))
+        self.register_buffer("n_averaged", _core.tensor(0, device=device))
         self.avg_fn = avg_fn
         self.multi_avg_fn = multi_avg_fn
         self.use_buffers = use_buffers
@@ -115,13 +118,13 @@ class AveragedModel(nn.Module):
     def update_parameters(self, model: nn.Module) -> None:
         """Adds the present weights of `model` to the average. The first call copies them."""
         update = self.multi_avg_fn or _InPlace(self.avg_fn or _equal_average)
-        with lamina.no_grad():
+        with no_grad():
             for (device, _), (averages, currents) in self._pairs_by_kind(model).items():
                 count = self.n_averaged.to(device)
                 update(averages, currents, count)
                 is_first = count == 0
                 for average, current in zip(averages, currents, strict=True):
-                    average.copy_(lamina.where(is_first, current, average))
+                    average.copy_(_core.where(is_first, current, average))
             if not self.use_buffers:
                 for own, current in zip(self.module.buffers(), model.buffers(), strict=True):
                     own.copy_(current)
@@ -159,7 +162,7 @@ def update_bn(
             norm.reset_running_stats()
             norm.momentum = None
         model.train()
-        with lamina.no_grad():
+        with no_grad():
             for batch in loader:
                 inputs = batch[0] if isinstance(batch, list | tuple) else batch
                 model(inputs if device is None else inputs.to(device))

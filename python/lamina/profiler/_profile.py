@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Self
 
-import lamina
+from lamina import cuda
 from lamina.profiler._events import events_of
 from lamina.profiler._recording import Recording, Span, record_function
 from lamina.profiler._schedule import ProfilerAction
@@ -27,7 +27,7 @@ class ProfilerActivity(enum.Enum):
 
 def supported_activities() -> set[ProfilerActivity]:
     """CPU, and CUDA if there is a GPU."""
-    return set(ProfilerActivity) if lamina.cuda.is_available() else {ProfilerActivity.CPU}
+    return set(ProfilerActivity) if cuda.is_available() else {ProfilerActivity.CPU}
 
 
 class profile:

@@ -9,9 +9,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import lamina.compiler  # noqa: F401  It tells the core which files are not the user's.
 from lamina import _C
-from lamina._marks import unwatched
+from lamina._core._marks import unwatched
 
 
 class Span(NamedTuple):

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _symbolic
-from lamina._symbolic import is_symbolic
-from lamina._tensor import Tensor
-from lamina.compiler._staging import callee
+from lamina._capture._staging import callee
+from lamina._core import _symbolic
+from lamina._core._symbolic import is_symbolic
+from lamina._core._tensor import Tensor
 from lamina.program._program import named_leaves
 from lamina.program._snapshot import CACHED_FUNCTION
 

@@ -5,9 +5,10 @@ import random as python_random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import lamina
-from lamina import _C, nn, random
-from lamina._tensor import Tensor
+from lamina import _C, _core, autograd, nn
+from lamina._core import _random
+from lamina._core._tensor import Tensor
+from lamina.autograd import set_grad_enabled
 from lamina.program._program import named_leaves
 from lamina.program._specs import InputSpec, size_names
 from lamina.program._steps import Steps
@@ -87,7 +88,7 @@ class Call:
         """Calls the model with a value for each of `inputs`."""
         pairs = [(spec.keyword, value) for spec, value in zip(self.inputs, arguments, strict=True)]
         # A function may call `backward()` by itself.
-        with lamina.set_grad_enabled(self.train or isinstance(self.model, FunctionModule)):
+        with set_grad_enabled(self.train or isinstance(self.model, FunctionModule)):
             return self._invoke(
                 self.model,
                 [value for keyword, value in pairs if keyword is None],
@@ -109,15 +110,15 @@ class Call:
 
     def trace(self, log: _C.program.DecisionLog, fills_caches: bool) -> _C.program.TracedCall:
         """Records a call. What it decides on the dynamic sizes goes into `log`."""
-        with random.fork_rng():
+        with _random.fork_rng():
             # Each trace has a stream of its own, which shows the numbers that come from it.
-            random.manual_seed(self._draws.getrandbits(62))
-            random._reserve_draws(self._draws.getrandbits(40))
+            _random.manual_seed(self._draws.getrandbits(62))
+            _random._reserve_draws(self._draws.getrandbits(40))
             return _C.program.trace(self._record, log, fills_caches)
 
     def _record(self, tracer: _C.program.Tracer) -> None:
         sizes = dict(zip(self.size_names, tracer.symbols(), strict=True))
-        seed, first_offset = random._reserve_draws(0)
+        seed, first_offset = _random._reserve_draws(0)
         steps = Steps(tracer)
         arguments = [
             spec.build(lambda tensor: tracer.input(tensor.dtype, tensor.shape(sizes)))
@@ -134,7 +135,7 @@ class Call:
             for position, argument in enumerate(arguments)
             if steps.has_changed(argument)
         }
-        last_seed, last_offset = random._reserve_draws(0)
+        last_seed, last_offset = _random._reserve_draws(0)
         draws = last_offset - first_offset if last_seed == seed else 0
         results = [steps.value(result), *updates.values()]
         tracer.finish(results, list(updates), seed, first_offset, draws)
@@ -151,9 +152,7 @@ def _gradients(
         steps.argument("grad_output", weights[0] if len(weights) == 1 else weights)
     roots, leaves = losses or outputs, list(tensors.values())
     try:
-        gradients = lamina.autograd.grad(
-            roots, leaves, weights, retain_graph=True, allow_unused=True
-        )
+        gradients = autograd.grad(roots, leaves, weights, retain_graph=True, allow_unused=True)
     except _C.GraphBreakError:
         # Only some arms of a staged `if` reach a leaf. A run cannot choose None, but it can zeros.
         gradients = _accumulated_on_zeros(roots, leaves, weights)
@@ -166,8 +165,8 @@ def _accumulated_on_zeros(
     before = [leaf.grad for leaf in leaves]
     try:
         for leaf in leaves:
-            leaf.grad = lamina.zeros_like(leaf)
-        lamina.autograd.backward(roots, weights)
+            leaf.grad = _core.zeros_like(leaf)
+        autograd.backward(roots, weights)
         return tuple(leaf.grad for leaf in leaves)
     finally:
         for leaf, grad in zip(leaves, before, strict=True):

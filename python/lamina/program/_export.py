@@ -3,7 +3,7 @@
 import re
 
 from lamina import _C
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.program._call import Call
 from lamina.program._state import ADVICE
 from lamina.program._variants import Range, find_variants

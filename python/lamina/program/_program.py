@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _C, _types, random
-from lamina._tensor import Tensor
+from lamina import _C, _core
+from lamina._core import _random, _types
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 
 
 def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -34,7 +35,7 @@ def _spell(types: Any) -> str:
 def _tensors_in(value: Any, types: Any, name: str) -> Iterator[Tensor]:
     """The tensors of an argument, which must be nested as `types` is."""
     if isinstance(types, str) and isinstance(value, Tensor | np.ndarray | np.generic):
-        yield lamina.as_tensor(value)
+        yield _core.as_tensor(value)
     elif isinstance(types, dict) and isinstance(value, Mapping) and value.keys() == types.keys():
         for key, item in types.items():
             yield from _tensors_in(value[key], item, f"{name}[{key!r}]")
@@ -110,9 +111,9 @@ class Program:
             for name, types in self._types.items()
             for tensor in _tensors_in(given[name], types, name)
         ]
-        with lamina.no_grad():
+        with no_grad():
             inputs = [tensor.contiguous() for tensor in tensors]
-            result, updates = self._core.run(inputs, random._reserve_draws)
+            result, updates = self._core.run(inputs, _random._reserve_draws)
             for position in self._written:
                 # Also when it is the same tensor, so that autograd learns of the write.
                 tensors[position].copy_(inputs[position])
@@ -144,7 +145,7 @@ def load_program(path: str | os.PathLike[str], device: _types.DeviceLike | None 
     """
     with open(path, "rb"):  # For Python's own errors, such as FileNotFoundError.
         pass
-    chosen = None if device is None else lamina.device(device)
+    chosen = None if device is None else _core.device(device)
     try:
         return Program(_C.program.load(os.fsencode(path), chosen))
     except _C.OutOfMemoryError:

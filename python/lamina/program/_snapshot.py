@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from lamina import _types
-from lamina._symbolic import is_symbolic
-from lamina.compiler._code import is_internal_file
+from lamina._core import _types
+from lamina._core._files import is_internal_file
+from lamina._core._symbolic import is_symbolic
 
 MISSING: Any = object()
 CACHED_FUNCTION = type(functools.cache(abs))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from lamina import _types
+from lamina._core import _types
 
 MOST_CHARACTERS = 100_000
 MOST_DEPTH = 16

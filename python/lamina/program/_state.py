@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from lamina import _C
-from lamina._messages import is_for_message
-from lamina._symbolic import is_symbolic
-from lamina._tensor import Tensor
-from lamina.compiler._code import is_internal_file
+from lamina._core._files import is_internal_file
+from lamina._core._messages import is_for_message
+from lamina._core._symbolic import is_symbolic
+from lamina._core._tensor import Tensor
 from lamina.program._snapshot import Place, Snapshot
 
 ADVICE = "A program can keep state only in tensors that it updates in place"

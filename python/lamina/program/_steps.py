@@ -7,9 +7,9 @@ each is compared with what it held before, and each replaced item becomes a `set
 from typing import Any
 
 from lamina import _C
-from lamina._marks import unwatched
-from lamina._symbolic import concrete
-from lamina._tensor import Tensor
+from lamina._core._marks import unwatched
+from lamina._core._symbolic import concrete
+from lamina._core._tensor import Tensor
 
 _MOST_DEPTH = 32
 

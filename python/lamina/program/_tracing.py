@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass, field
 
 from lamina import _C
-from lamina.compiler._staging.calls import substitutes
+from lamina._capture._staging.calls import substitutes
 from lamina.program._builtins import substitutes_among
 from lamina.program._call import Call
 from lamina.program._state import ADVICE, ModelState, StateError

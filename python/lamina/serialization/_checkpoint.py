@@ -15,11 +15,10 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _types
-from lamina._complex import ComplexTensor
-from lamina._tensor import Tensor
-from lamina.nn.parameter import Parameter
+from lamina._complex import ComplexTensor, view_as_complex, view_as_real
+from lamina._core import _types
+from lamina._core._parameter import Parameter
+from lamina._core._tensor import Tensor
 from lamina.serialization import _container, _memory
 from lamina.serialization._source import Source
 from lamina.serialization._unpickler import Policy, Refusal, Unpickler
@@ -47,7 +46,7 @@ class _Pickler(pickle.Pickler):
             kind = _CLASS_NAMES.get(type(obj), type(obj))
             return "tensor", self._numbers[id(obj)], kind, dict(getattr(obj, "__dict__", {}))
         if isinstance(obj, ComplexTensor):
-            return "complex", lamina.view_as_real(obj)
+            return "complex", view_as_real(obj)
         if isinstance(obj, _types.dtype | _types.layout | _types.memory_format):
             return type(obj).__name__, obj.name
         if isinstance(obj, _types.device):
@@ -115,9 +114,9 @@ class _Unpickler(Unpickler):
             case ("tensor again", int(number)):
                 return self._tensors[number]
             case ("complex", Tensor() as pairs):
-                return lamina.view_as_complex(pairs)
+                return view_as_complex(pairs)
             case ("dtype" | "layout" | "memory_format" as kind, str(name)):
-                value = getattr(lamina, name, None)
+                value = getattr(_types, "bool_" if name == "bool" else name, None)
                 if type(value) is getattr(_types, kind):
                     return value
             case ("device", str(name)):

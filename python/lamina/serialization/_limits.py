@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 
 MOST_NESTING = 500
 # A pickle can use one value many times over, so copying or hashing it may visit far more elements

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _C, _types
-from lamina._tensor import Tensor
+from lamina import _C, cuda
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 
 type MapLocation = (
     _types.DeviceLike | Mapping[str, Any] | Callable[[Tensor, str], Tensor | None] | None
@@ -40,7 +40,7 @@ def placer(map_location: MapLocation) -> Placer:
 
 def _present_device(location: str) -> _types.device:
     kind, _, index = location.partition(":")
-    if kind != "cpu" and not (kind == "cuda" and int(index or 0) < lamina.cuda.device_count()):
+    if kind != "cpu" and not (kind == "cuda" and int(index or 0) < cuda.device_count()):
         raise RuntimeError(
             f"the checkpoint has tensors on '{location}', which this machine lacks; load it with "
             "map_location='cpu'"

@@ -14,10 +14,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-import lamina
-from lamina import _C, _types
-from lamina._tensor import Tensor
-from lamina.nn.parameter import Parameter
+from lamina import _C
+from lamina._complex import view_as_complex
+from lamina._core import _types
+from lamina._core._parameter import Parameter
+from lamina._core._tensor import Tensor
 from lamina.serialization import _memory
 from lamina.serialization._source import Source
 from lamina.serialization._unpickler import Policy, Refusal, Unpickler, Unsupported
@@ -73,7 +74,7 @@ def _rebuild_tensor(
     if storage.is_complex:
         strides = (*(2 * operator.index(stride) for stride in strides), 1)
         parts = _memory.view_block(storage.block, (*shape, 2), strides, 2 * operator.index(offset))
-        return lamina.view_as_complex(parts.requires_grad_(requires_grad))
+        return view_as_complex(parts.requires_grad_(requires_grad))
     return _memory.view_block(storage.block, shape, strides, offset).requires_grad_(requires_grad)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina import _C, _types
-from lamina._complex import ComplexTensor
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._complex import ComplexTensor, view_as_complex, view_as_real
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.serialization import _memory
 from lamina.serialization._source import Source
 
@@ -76,7 +76,7 @@ def load(source: Source, place: _memory.Placer) -> dict[str, Tensor]:
 def _to_tensor(array: Any, dtype: _types.dtype, place: _memory.Placer) -> Any:
     if dtype.is_complex:
         pairs = array[..., None].view(np.float32)
-        return lamina.view_as_complex(_to_tensor(pairs, _types.float32, place))
+        return view_as_complex(_to_tensor(pairs, _types.float32, place))
 
     def read_into(memory: memoryview) -> None:
         memory[:] = array.reshape(-1).view(np.uint8).data
@@ -85,7 +85,7 @@ def _to_tensor(array: Any, dtype: _types.dtype, place: _memory.Placer) -> Any:
 
 
 def _to_array(tensor: Tensor | ComplexTensor) -> Any:
-    real = lamina.view_as_real(tensor) if isinstance(tensor, ComplexTensor) else tensor
+    real = view_as_real(tensor) if isinstance(tensor, ComplexTensor) else tensor
     memory = _memory.bytes_of(real.detach().to(_types.CPU).contiguous())
     return np.frombuffer(memory, tensor.dtype.name).reshape(tensor.shape)
 

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.serialization._limits import BeyondLimit, Meter
 from lamina.serialization._memory import Placer
 from lamina.serialization._source import Source

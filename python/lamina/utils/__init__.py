@@ -6,7 +6,6 @@ from types import ModuleType
 
 
 def __getattr__(name: str) -> ModuleType:
-    # The core imports `utils.hooks` long before `utils.data` could be imported.
     if name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}") is not None:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from lamina import _C, _types, random
-from lamina._marks import pure
-from lamina._tensor import Tensor
+from lamina import _C, random
+from lamina._core import _types
+from lamina._core._marks import pure
+from lamina._core._tensor import Tensor
 from lamina.amp.autocast_mode import autocast
 from lamina.autograd.grad_mode import enable_grad
 

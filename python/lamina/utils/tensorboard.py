@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lamina._core._functions.conversion import readable_array
+from lamina._core._tensor import Tensor
 from lamina._extras import needed_for
-from lamina._functions.conversion import readable_array
-from lamina._tensor import Tensor
 
 with needed_for("writing TensorBoard's logs"):
     from tensorboard.compat.proto.event_pb2 import Event, SessionLog

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import lamina
-from lamina._marks import unwatched
+from lamina._core._marks import unwatched
 from tests.python.faults.children import in_child
 
 

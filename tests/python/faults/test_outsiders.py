@@ -9,7 +9,7 @@ import pytest
 
 import lamina
 from lamina import nn, tensor
-from lamina.compiler._staging import control
+from lamina._capture._staging import control
 from tests.python.faults.children import in_child
 
 

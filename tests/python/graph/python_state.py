@@ -11,7 +11,7 @@ import threading
 import numpy as np
 
 import lamina
-from lamina._marks import unwatched
+from lamina._core._marks import unwatched
 
 
 class DotDict(dict):

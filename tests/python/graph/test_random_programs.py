@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from lamina.compiler._speculation import places
+from lamina._core._undo import places
 from tests.python.graph import against_eager, differential, numpy_model, python_programs
 from tests.python.graph.programs import generate
 

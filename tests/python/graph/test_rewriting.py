@@ -16,7 +16,7 @@ import pytest
 
 import lamina
 from lamina import tensor
-from lamina.compiler._staging import calls
+from lamina._capture._staging import calls
 from tests.python.graph.support import assert_as_eager, line_of
 
 ROWS = [tensor([1.0, 2.0]), tensor([-3.0, 1.0])]

@@ -17,8 +17,8 @@ import pytest
 
 import lamina
 from lamina import nn, tensor
-from lamina._marks import pure, unwatched
-from lamina.compiler._cpython import Action, v312
+from lamina._capture._cpython import Action, v312
+from lamina._core._marks import pure, unwatched
 from lamina.utils.checkpoint import checkpoint
 from tests.python.graph.python_state import State
 from tests.python.graph.support import assert_as_eager, plain
@@ -499,7 +499,7 @@ SOURCE = "def _reserve_draws(log):\n    log.append(1)\n"
 
 
 @pytest.mark.parametrize(
-    "module", [lamina.random, lamina._types, lamina.nn.functional, lamina.compiler, np, types]
+    "module", [lamina.random, lamina._core._types, lamina.nn.functional, lamina.compiler, np, types]
 )
 def test_no_file_or_name_makes_a_function_count_as_pure(module):
     namespace = dict(vars(module))

@@ -10,7 +10,8 @@ import numpy as np
 
 import lamina
 import lamina.nn.functional as F
-from lamina import _C, Tensor, _types
+from lamina import _C, Tensor
+from lamina._core import _types
 from lamina.compiler._explain import graphs_of
 from lamina.cuda._libraries import settings
 

@@ -81,7 +81,9 @@ class Task[S: Settings](abc.ABC):
         """Whether nothing in it is the user's, and there are no pictures, so it needs no folder."""
         settings, model = self.settings, self.architecture
         is_bundled = settings.data is None and settings.train_folder is None
-        return is_bundled and model.is_built_in and model.finds == "classes" and not settings.weights
+        return (
+            is_bundled and model.is_built_in and model.finds == "classes" and not settings.weights
+        )
 
     @property
     def batch_size(self) -> int:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import warnings
 
-import lamina
-from lamina import _types
-from lamina._functions.support import Op, apply, as_element, cast, ops
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._functions.support import Op, apply, as_element, cast, ops
+from lamina._core._tensor import Tensor
 
 __all__ = [
     "celu",
@@ -251,10 +251,10 @@ def log_softmax(
 
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
     """A differentiable sample of a class. With `hard` it is one-hot, with the soft gradient."""
-    uniform = lamina.rand(logits.shape, dtype=_types.float32, device=logits.device)
+    uniform = _core.rand(logits.shape, dtype=_types.float32, device=logits.device)
     noise = -(-uniform.log()).log()
     soft = softmax((logits + noise.to(logits.dtype)) / tau, dim)
     if not hard:
         return soft
-    chosen = lamina.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
+    chosen = _core.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
     return chosen + (soft - soft.detach())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamina import _C, _types
-from lamina._symbolic import as_index
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._symbolic import as_index
+from lamina._core._tensor import Tensor
 
 # One value for all spatial dimensions, or one for each.
 type Ints = int | Sequence[int]

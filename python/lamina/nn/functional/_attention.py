@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-import lamina
-from lamina import _types
-from lamina._functions.support import ops
-from lamina._symbolic import as_float, real_function
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._functions.support import ops
+from lamina._core._symbolic import as_float, real_function
+from lamina._core._tensor import Tensor
 from lamina.nn.functional._dropout import dropout
 from lamina.nn.functional._linear import linear
 from lamina.nn.functional._padding import pad
@@ -50,8 +50,8 @@ def scaled_dot_product_attention(
         scale = 1 / real_function("sqrt", max(query.size(-1), 1))
     operands = [query, key, value, as_float(scale), 0 if attn_mask is None else attn_mask]
     if dropout_p != 0:
-        batch = lamina.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-        ones = query.new_ones((), dtype=lamina.promote_types(query.dtype, _types.float32))
+        batch = _core.broadcast_shapes(query.shape[:-2], key.shape[:-2])
+        ones = query.new_ones((), dtype=_core.promote_types(query.dtype, _types.float32))
         operands.append(dropout(ones.expand(*batch, query.size(-2), key.size(-2)), dropout_p))
     return ops.attention(*operands, bool(is_causal))
 
@@ -164,8 +164,8 @@ def multi_head_attention_forward(
     q, k, v = map(split_heads, _project((query, key, value), packed, in_proj_bias))
     mask = _merged_mask(attn_mask, key_padding_mask, q, key.shape[0])
     if bias_k is not None and bias_v is not None:
-        k = lamina.cat([k, split_heads(bias_k).expand(k.shape[0], -1, -1, -1)], dim=2)
-        v = lamina.cat([v, split_heads(bias_v).expand(len(v), -1, -1, -1)], dim=2)
+        k = _core.cat([k, split_heads(bias_k).expand(k.shape[0], -1, -1, -1)], dim=2)
+        v = _core.cat([v, split_heads(bias_v).expand(len(v), -1, -1, -1)], dim=2)
     if add_zero_attn:
         k, v = pad(k, (0, 0, 0, 1)), pad(v, (0, 0, 0, 1))
     if mask is not None and k.shape[2] > key.shape[0]:

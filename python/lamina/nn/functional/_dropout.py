@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from lamina._functions.support import ops
-from lamina._tensor import Tensor
-from lamina.random import _next_seed_and_offset
+from lamina._core._functions.support import ops
+from lamina._core._random import _next_seed_and_offset
+from lamina._core._tensor import Tensor
 
 __all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import lamina
-from lamina import _types
-from lamina._functions.support import check, ops, widened
-from lamina._tensor import Tensor
+from lamina import _core, linalg
+from lamina._core import _types
+from lamina._core._functions.support import check, ops, widened
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
@@ -20,10 +21,10 @@ def _padding_row(padding_idx: int | None, rows: int) -> int:
 
 
 def _renormalize(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
-    with lamina.no_grad():
+    with no_grad():
         rows = widened(ops.embedding(weight, indices, -1, False))
-        norms = lamina.linalg.vector_norm(rows, norm_type, -1, keepdim=True)
-        shrunk = lamina.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+        norms = linalg.vector_norm(rows, norm_type, -1, keepdim=True)
+        shrunk = _core.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
         weight[indices] = shrunk.to(weight.dtype)
 
 
@@ -52,7 +53,7 @@ def _bags_of(
     input: Tensor, offsets: Tensor | None, include_last_offset: bool
 ) -> tuple[Tensor, int]:
     """The bag of each index, and the number of bags. That number marks an index in no bag."""
-    positions = lamina.arange(input.numel(), device=input.device)
+    positions = _core.arange(input.numel(), device=input.device)
     if input.ndim == 2 and offsets is None:
         return positions // max(input.shape[1], 1), input.shape[0]
     if input.ndim != 1 or offsets is None or offsets.ndim != 1:
@@ -63,8 +64,8 @@ def _bags_of(
     message = "embedding_bag: offsets must start at 0, never decrease and stay within the input"
     check(starts_at_zero & is_ordered, message)
     count = max(offsets.shape[0] - include_last_offset, 0)
-    bags = lamina.searchsorted(offsets, positions, right=True) - 1
-    return lamina.where(bags < 0, count, bags), count
+    bags = _core.searchsorted(offsets, positions, right=True) - 1
+    return _core.where(bags < 0, count, bags), count
 
 
 def embedding_bag(
@@ -101,7 +102,7 @@ def embedding_bag(
             )
         rows = rows * per_sample_weights.reshape(-1, 1)
     if padding_idx is not None:
-        bags = lamina.where(indices == _padding_row(padding_idx, len(weight)), count, bags)
+        bags = _core.where(indices == _padding_row(padding_idx, len(weight)), count, bags)
 
     result = rows.new_zeros(count + 1, weight.shape[1])
     if mode == "max":

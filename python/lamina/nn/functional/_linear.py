@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lamina import _C
-from lamina._functions.support import ops
-from lamina._tensor import Tensor
+from lamina._core._functions.support import ops
+from lamina._core._tensor import Tensor
 from lamina.nn.functional._arguments import Ints, is_batched, per_dimension
 from lamina.nn.functional._padding import pad
 

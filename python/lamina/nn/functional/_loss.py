@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import warnings
 
-import lamina
-from lamina import _C
-from lamina._functions.support import Op, ops, widened
-from lamina._tensor import Tensor
+from lamina import _C, _core
+from lamina._core._functions.support import Op, ops, widened
+from lamina._core._tensor import Tensor
 from lamina.nn.functional._arguments import narrowed
 from lamina.nn.functional._normalization import cosine_similarity, pairwise_distance
 
@@ -284,8 +283,8 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """`1 - cosine` where the target is 1, and `max(0, cosine - margin)` where it is -1."""
     cosine = cosine_similarity(widened(input1), input2, dim=-1)
-    unlike = lamina.where(target == -1, (cosine - margin).clamp_min(0), 0.0)
-    return narrowed(_reduced(lamina.where(target == 1, 1 - cosine, unlike), reduction), input1)
+    unlike = _core.where(target == -1, (cosine - margin).clamp_min(0), 0.0)
+    return narrowed(_reduced(_core.where(target == 1, 1 - cosine, unlike), reduction), input1)
 
 
 def triplet_margin_loss(

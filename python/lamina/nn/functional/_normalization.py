@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import lamina
-from lamina import _types
-from lamina._functions.support import ops, widened
-from lamina._tensor import Tensor
+from lamina import _core, linalg
+from lamina._core import _types
+from lamina._core._functions.support import ops, widened
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.nn.functional._arguments import narrowed
 
 __all__ = [
@@ -102,7 +103,7 @@ def instance_norm(
 
 
 def _move_toward(running: Tensor, per_sample: Tensor, momentum: float) -> None:
-    with lamina.no_grad():
+    with no_grad():
         running.copy_(widened(running) * (1 - momentum) + per_sample.mean(0) * momentum)
 
 
@@ -150,7 +151,7 @@ def rms_norm(
     `eps` defaults to the precision of the arithmetic: that of float32, or of float64.
     """
     if eps is None:
-        eps = _types.finfo(lamina.promote_types(input.dtype, _types.float32)).eps
+        eps = _types.finfo(_core.promote_types(input.dtype, _types.float32)).eps
     rank = _normalized_rank(input, normalized_shape)
     return ops.layer_norm(input, *_affine(weight, None), eps, rank, False)[0]
 
@@ -164,13 +165,13 @@ def normalize(
 ) -> Tensor:
     """`x / max(norm(x, p), eps)`, along `dim`."""
     x = widened(input)
-    norm = lamina.linalg.vector_norm(x, p, dim, keepdim=True).clamp_min(eps)
-    return narrowed(x / norm, input) if out is None else lamina.div(x, norm, out=out)
+    norm = linalg.vector_norm(x, p, dim, keepdim=True).clamp_min(eps)
+    return narrowed(x / norm, input) if out is None else _core.div(x, norm, out=out)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. No norm counts as less than `eps`."""
-    a, b = lamina.broadcast_tensors(widened(x1), widened(x2))
+    a, b = _core.broadcast_tensors(widened(x1), widened(x2))
     cosine = (normalize(a, 2, dim, eps) * normalize(b, 2, dim, eps)).sum(dim)
     return narrowed(cosine, x1) if x1.dtype == x2.dtype else cosine
 
@@ -179,5 +180,5 @@ def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
     """`norm(x1 - x2 + eps, p)`, along the last dimension."""
-    distance = lamina.linalg.vector_norm(widened(x1) - widened(x2) + eps, p, -1, keepdim=keepdim)
+    distance = linalg.vector_norm(widened(x1) - widened(x2) + eps, p, -1, keepdim=keepdim)
     return narrowed(distance, x1) if x1.dtype == x2.dtype else distance

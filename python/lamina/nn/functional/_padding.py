@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamina._functions.support import as_element, ops
-from lamina._symbolic import as_index, maximum, minimum
-from lamina._tensor import Tensor
+from lamina._core._functions.support import as_element, ops
+from lamina._core._symbolic import as_index, maximum, minimum
+from lamina._core._tensor import Tensor
 
 __all__ = ["pad"]
 

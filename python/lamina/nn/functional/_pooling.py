@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from lamina._functions.support import ops
-from lamina._symbolic import is_symbolic
-from lamina._tensor import Tensor
+from lamina._core._functions.support import ops
+from lamina._core._symbolic import is_symbolic
+from lamina._core._tensor import Tensor
 from lamina.nn.functional._arguments import Ints, is_batched, per_dimension
 from lamina.nn.functional._padding import pad
 

@@ -6,9 +6,9 @@ so resizing in floats and rounding once can differ from this by dozens of levels
 
 import math
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 
 # Weights get as many bits after the point as let the largest fit in an int16, up to this many.
 _MOST_BITS = 22
@@ -21,7 +21,7 @@ def _filter(distance: Tensor, is_cubic: bool, slope: float) -> Tensor:
         return (1 - x).clamp(min=0)
     near = ((slope + 2) * x - (slope + 3)) * x * x + 1
     far = ((slope * x - 5 * slope) * x + 8 * slope) * x - 4 * slope
-    return lamina.where(x < 1, near, far * (x < 2))
+    return _core.where(x < 1, near, far * (x < 2))
 
 
 def _antialiased_taps(
@@ -29,7 +29,7 @@ def _antialiased_taps(
 ) -> tuple[Tensor, Tensor]:
     stretch = max(step, 1.0)
     reach, centres = (1 + is_cubic) * stretch, step * (places + 0.5)
-    offsets = lamina.arange(2 * math.ceil(reach) + 1, device=places.device)
+    offsets = _core.arange(2 * math.ceil(reach) + 1, device=places.device)
     sources = (centres - reach + 0.5).floor().clamp(min=0) + offsets
     is_inside = sources < (centres + reach + 0.5).floor().clamp(max=old)
     weights = _filter((sources - centres + 0.5) * (1 / stretch), is_cubic, -0.5) * is_inside
@@ -37,7 +37,7 @@ def _antialiased_taps(
 
 
 def _plain_taps(centres: Tensor, old: int, is_cubic: bool) -> tuple[Tensor, Tensor]:
-    offsets = lamina.arange(4 if is_cubic else 2, device=centres.device)
+    offsets = _core.arange(4 if is_cubic else 2, device=centres.device)
     first = centres.floor().clamp(max=old - 1) - int(is_cubic)
     weights = _filter(first + offsets - centres, is_cubic, -0.75)
     # Taps beyond the edge add to the edge's own before anything is rounded.
@@ -48,7 +48,7 @@ def _plain_taps(centres: Tensor, old: int, is_cubic: bool) -> tuple[Tensor, Tens
 
 def _resized_rows(rows: Tensor, sources: Tensor, weights: Tensor) -> Tensor:
     """Row `i` is the sum over `k` of `weights[i, k]` times row `sources[i, k]`, as a byte."""
-    candidates = lamina.arange(1, _MOST_BITS + 1, device=rows.device)
+    candidates = _core.arange(1, _MOST_BITS + 1, device=rows.device)
     fits = (weights.max() * 2**candidates + 0.5) < 1 << 15
     bits = fits.sum().int()
     whole = (weights.sign() * (weights.abs() * 2**bits + 0.5).floor()).int()
@@ -72,7 +72,7 @@ def resize_bytes(
         images = images.mT.contiguous()
         if new == (old := images.shape[-2]):
             continue
-        places = lamina.arange(new, dtype=_types.float64, device=images.device)[:, None]
+        places = _core.arange(new, dtype=_types.float64, device=images.device)[:, None]
         if antialias:
             taps = _antialiased_taps(places, old, step, is_cubic)
         else:

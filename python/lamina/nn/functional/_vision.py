@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import lamina
-from lamina import _types
-from lamina._functions.support import ops, widened
-from lamina._symbolic import as_index, is_symbolic
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._functions.support import ops, widened
+from lamina._core._symbolic import as_index, is_symbolic
+from lamina._core._tensor import Tensor
 from lamina.nn.functional._arguments import narrowed
 from lamina.nn.functional._pooling import _adaptive_avg_pool
 from lamina.nn.functional._resize_bytes import resize_bytes
@@ -171,7 +171,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     grid = columns[-1]
     for axis, count in enumerate(reversed(size[2:])):
         end = 1.0 if align_corners and count > 1 else (count - 1) / count
-        positions = lamina.linspace(-end, end, count, dtype=grid.dtype, device=grid.device)
+        positions = _core.linspace(-end, end, count, dtype=grid.dtype, device=grid.device)
         grid = grid + columns[axis] * positions.reshape(count, *[1] * (axis + 1))
     return narrowed(grid, theta)
 

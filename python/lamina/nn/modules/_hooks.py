@@ -7,16 +7,14 @@ import itertools
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lamina import _C
-from lamina._tensor import Tensor
-from lamina.compiler._staging import callee
-from lamina.utils.hooks import RemovableHandle
+from lamina._capture._staging import callee
+from lamina._core._hooks import RemovableHandle
+from lamina._core._tensor import Tensor
 
-if TYPE_CHECKING:
-    from lamina.nn.modules.module import Module
-
+type Module = Any  # `nn.Module`, which is built on this file.
 type Hook = Callable[..., Any]
 type Hooks = OrderedDict[int, Hook]
 type Gradients = tuple[Tensor | None, ...]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.modules.linear import NonDynamicallyQuantizableLinear
@@ -63,7 +63,7 @@ class MultiheadAttention(Module):
         ):
             self.register_parameter(name, None)
             if is_used:
-                setattr(self, name, Parameter(lamina.empty(shape, device=device, dtype=dtype)))
+                setattr(self, name, Parameter(_core.empty(shape, device=device, dtype=dtype)))
         self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._tensor import Tensor
 
 # The hidden state, and for an LSTM the cell state after it. Each is [batch, width].
 type State = tuple[Tensor, ...]
@@ -58,7 +58,7 @@ def scan(
         else:
             active = step(input, tuple(part[:rows] for part in state))
             state = tuple(
-                lamina.cat([new, old[rows:]]) for new, old in zip(active, state, strict=True)
+                _core.cat([new, old[rows:]]) for new, old in zip(active, state, strict=True)
             )
         outputs.append(active[0])
-    return lamina.cat(outputs[::-1] if reverse else outputs), state
+    return _core.cat(outputs[::-1] if reverse else outputs), state

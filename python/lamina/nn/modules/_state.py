@@ -6,11 +6,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._hooks import RemovableHandle
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.nn.modules._hooks import Hook, Hooks, add_hook
 from lamina.nn.parameter import Parameter
-from lamina.utils.hooks import RemovableHandle
 
 _EXTRA_STATE = "_extra_state"
 
@@ -125,7 +126,7 @@ class Stateful:
     def _load_tensor(self, name: str, key: str, given: Any, assign: bool) -> str | None:
         """Loads one parameter or buffer, or says why it cannot."""
         own = getattr(self, name)
-        if not lamina.is_tensor(given):
+        if not _core.is_tensor(given):
             return (
                 f'While copying the parameter named "{key}", expected a Tensor from checkpoint '
                 f"but received {type(given)}"
@@ -139,7 +140,7 @@ class Stateful:
             )
         try:
             if not assign:
-                with lamina.no_grad():
+                with no_grad():
                     own.copy_(given)
             elif isinstance(own, Parameter):
                 given = given if isinstance(given, Parameter) else Parameter(given, False)

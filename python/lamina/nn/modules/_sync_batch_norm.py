@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import lamina
-from lamina._functions.support import widened
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._functions.support import widened
+from lamina._core._tensor import Tensor
 from lamina.autograd import Function, no_grad
 from lamina.autograd.function import once_differentiable
 from lamina.distributed._groups import ProcessGroup
@@ -27,7 +27,7 @@ def _statistics(input: Tensor, group: ProcessGroup, name: str) -> tuple[Tensor, 
     mean = _channel_sums(x) / max(count, 1)
     # Deviations from each rank's own mean lose no digits, as plain squares would.
     squares = _channel_sums((x - _per_channel(mean, x)).square())
-    own = lamina.cat([mean, squares, mean.new_full((1,), count)])
+    own = _core.cat([mean, squares, mean.new_full((1,), count)])
     everyone = start("all_gather", own, group, f"{name}'s statistics", group.size())._output()
     means, all_squares, counts = everyone.split([channels, channels, 1], dim=1)
     total = counts.sum()
@@ -66,7 +66,7 @@ class _Normalize(Function):
         grad_input = None
         if ctx.needs_input_grad[0]:
             label = f"{ctx.name}'s gradient"
-            totals = start("all_reduce", lamina.stack(sums), ctx.group, label, "sum")._output()
+            totals = start("all_reduce", _core.stack(sums), ctx.group, label, "sum")._output()
             slope, offset = (_per_channel(total / count.clamp(min=1), input) for total in totals)
             grad_input = (grad - offset - normalized * slope) * _per_channel(gain, input)
         # Those of the weight and bias stay local, like any parameter's until they are averaged.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.init import constant_
 from lamina.nn.modules._multihead_attention import MultiheadAttention
@@ -186,7 +186,7 @@ class PReLU(Module):
         super().__init__()
         self.num_parameters = num_parameters
         self.init = init
-        self.weight = Parameter(lamina.empty(num_parameters, device=device, dtype=dtype))
+        self.weight = Parameter(_core.empty(num_parameters, device=device, dtype=dtype))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

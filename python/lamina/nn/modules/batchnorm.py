@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.modules.module import Module
 from lamina.nn.modules.normalization import _Affine
@@ -42,9 +42,9 @@ class _NormBase(_Affine):
         for name in ("running_mean", "running_var", "num_batches_tracked"):
             self.register_buffer(name, None)
         if track_running_stats:
-            self.running_mean = lamina.empty(num_features, device=device, dtype=dtype)
-            self.running_var = lamina.empty(num_features, device=device, dtype=dtype)
-            self.num_batches_tracked = lamina.empty((), device=device, dtype=_types.int64)
+            self.running_mean = _core.empty(num_features, device=device, dtype=dtype)
+            self.running_var = _core.empty(num_features, device=device, dtype=dtype)
+            self.num_batches_tracked = _core.empty((), device=device, dtype=_types.int64)
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:

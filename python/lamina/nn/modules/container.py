@@ -7,7 +7,7 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, overload
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.nn.modules.module import Module, _indented
 from lamina.nn.parameter import Parameter
 

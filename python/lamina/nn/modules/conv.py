@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.functional._arguments import Ints, per_dimension
 from lamina.nn.functional._linear import _convolve, _convolve_transposed, _named_padding
@@ -68,7 +68,7 @@ class _ConvNd(Module):
             (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         )
         shape = (rows, columns // groups, *self.kernel_size)
-        self.weight = Parameter(lamina.empty(shape, device=device, dtype=dtype))
+        self.weight = Parameter(_core.empty(shape, device=device, dtype=dtype))
         self.register_parameter("bias", None)
         if bias:
             self.bias = Parameter(self.weight.new_empty(out_channels))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.modules.module import Module
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.modules.batchnorm import _NormBase
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.modules.module import Module
@@ -50,7 +50,7 @@ class Linear(Module):
         super().__init__()
         self.in_features = in_features
         self.out_features = out_features
-        self.weight = Parameter(lamina.empty(out_features, in_features, device=device, dtype=dtype))
+        self.weight = Parameter(_core.empty(out_features, in_features, device=device, dtype=dtype))
         self.register_parameter("bias", None)
         if bias:
             self.bias = Parameter(self.weight.new_empty(out_features))

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import lamina
-from lamina import _C, _types
+from lamina import _C
+from lamina._capture import _mode
+from lamina._capture._function import CompiledFunction
+from lamina._capture._staging import callee
 from lamina._complex import ComplexTensor
-from lamina._tensor import Tensor
-from lamina.compiler import _mode
-from lamina.compiler._staging import callee
+from lamina._core import _types
+from lamina._core._hooks import RemovableHandle
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.nn._map_parameter import drop_or_zero_grad
 from lamina.nn.modules._devices import mark_constants
 from lamina.nn.modules._hooks import Hook, Hooks, add_hook, call_with_hooks
+from lamina.nn.modules._naming import name_tensor
 from lamina.nn.modules._registry import Registry
 from lamina.nn.modules._state import Stateful
 from lamina.nn.parameter import Buffer, Parameter
-from lamina.utils.hooks import RemovableHandle
 
 __all__ = ["Module"]
 
@@ -100,9 +104,7 @@ class Module(Stateful):
 
     def compile(self, *, fullgraph: bool = False, dynamic: bool | None = None) -> None:
         """Makes later calls of this very module run in graph mode, as `lamina.compile` would."""
-        self._compiled_call_impl = lamina.compile(
-            self._call_impl, fullgraph=fullgraph, dynamic=dynamic
-        )
+        self._compiled_call_impl = CompiledFunction(self._call_impl, fullgraph, dynamic)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -392,7 +394,7 @@ class Module(Stateful):
         if recurse:
             for child in self.children():
                 child._apply(fn)
-        with lamina.no_grad():
+        with no_grad():
             for parameter in self.parameters(recurse=False):
                 for tensor in (parameter, parameter.grad):
                     if tensor is not None and (converted := fn(tensor)) is not tensor:
@@ -489,3 +491,6 @@ class Module(Stateful):
 
 
 _C.profiler.set_layer_type(Module)
+
+
+_C.set_tensor_namer(functools.partial(name_tensor, Module))

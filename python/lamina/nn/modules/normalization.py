@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.modules.module import Module
@@ -31,9 +31,9 @@ class _Affine(Module):
         self.register_parameter("weight", None)
         self.register_parameter("bias", None)
         if affine:
-            self.weight = Parameter(lamina.empty(shape, device=device, dtype=dtype))
+            self.weight = Parameter(_core.empty(shape, device=device, dtype=dtype))
         if affine and bias:
-            self.bias = Parameter(lamina.empty(shape, device=device, dtype=dtype))
+            self.bias = Parameter(_core.empty(shape, device=device, dtype=dtype))
 
     def reset_parameters(self) -> None:
         """Sets the weight to 1 and the bias to 0."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.functional._arguments import Ints
 from lamina.nn.functional._pooling import OutputSize

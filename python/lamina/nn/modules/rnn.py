@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.modules._recurrence import CELLS, State, scan
@@ -58,7 +58,7 @@ class _Recurrent(Module):
         if proj_size:
             shapes["weight_hr"] = (proj_size, self.hidden_size)
         for name, shape in shapes.items():
-            setattr(self, name + suffix, Parameter(lamina.empty(shape, device=device, dtype=dtype)))
+            setattr(self, name + suffix, Parameter(_core.empty(shape, device=device, dtype=dtype)))
         return [name + suffix for name in shapes]
 
     def reset_parameters(self) -> None:
@@ -182,8 +182,8 @@ class RNNBase(_Recurrent):
                 output, final = self._sweep(rows, counts, initial, suffix)
                 outputs.append(output)
                 finals.append(final)
-            rows = lamina.cat(outputs, dim=1) if self.bidirectional else outputs[0]
-        return rows, tuple(lamina.stack(parts) for parts in zip(*finals, strict=True))
+            rows = _core.cat(outputs, dim=1) if self.bidirectional else outputs[0]
+        return rows, tuple(_core.stack(parts) for parts in zip(*finals, strict=True))
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
         def permuted(state: State, order: Tensor | None) -> State:

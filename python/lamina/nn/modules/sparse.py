@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.functional._embedding import _padding_row
@@ -44,7 +44,7 @@ class _Table(Module):
         self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
         self.sparse = sparse
-        table = lamina.empty(shape, device=device, dtype=dtype) if _weight is None else _weight
+        table = _core.empty(shape, device=device, dtype=dtype) if _weight is None else _weight
         self.weight = Parameter(table, requires_grad=not _freeze)
         if _weight is None:
             self.reset_parameters()

@@ -13,9 +13,9 @@ import copy
 import math
 from collections.abc import Callable
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
 from lamina.nn.modules.activation import MultiheadAttention
@@ -336,4 +336,4 @@ class Transformer(Module):
         sz: int, device: _types.DeviceLike | None = None, dtype: _types.dtype | None = None
     ) -> Tensor:
         """The causal mask [sz, sz]: minus infinity above the diagonal, and else 0."""
-        return lamina.full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)
+        return _core.full((sz, sz), -math.inf, device=device, dtype=dtype).triu(1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.modules.module import Module
 from lamina.nn.modules.utils import _settings

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import lamina
-from lamina import _C, _types
-from lamina._functions.support import widened
-from lamina._tensor import Tensor
+from lamina import _C, _core
+from lamina._core import _types
+from lamina._core._functions.support import widened
+from lamina._core._tensor import Tensor
 from lamina.autograd import Function
 
 type Devices = Sequence[_types.device]
@@ -87,7 +87,7 @@ def _by_dtype(tensors: dict[int, Tensor]) -> list[dict[int, Tensor]]:
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:
     vectors = [tensor.reshape(-1) for tensor in tensors]
-    return vectors[0] if len(vectors) == 1 else lamina.cat(vectors)
+    return vectors[0] if len(vectors) == 1 else _core.cat(vectors)
 
 
 def _split_like(vector: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -151,4 +151,4 @@ class _Sum(Function):
 
 
 def _or_zeros(tensor: Tensor | None, like: Tensor, device: _types.device) -> Tensor:
-    return lamina.zeros(like.shape, dtype=like.dtype, device=device) if tensor is None else tensor
+    return _core.zeros(like.shape, dtype=like.dtype, device=device) if tensor is None else tensor

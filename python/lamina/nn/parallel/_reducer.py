@@ -12,10 +12,10 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterable
 
-import lamina
-from lamina import _C
-from lamina._marks import unwatched
-from lamina._tensor import Tensor
+from lamina import _C, _core
+from lamina._core import _types
+from lamina._core._marks import unwatched
+from lamina._core._tensor import Tensor
 from lamina.distributed import _groups
 from lamina.distributed._buckets import Bucket, broadcast_all, make_buckets, memory_order
 from lamina.distributed._work import Work, start
@@ -100,7 +100,7 @@ class Reducer:
         """A group's first collective on a GPU waits for all ranks. A backward pass must not."""
         gpu = next((each.device for each in parameters if each.is_cuda), None)
         if gpu is not None and not any(bucket.tensors[0].is_cuda for bucket in self._buckets):
-            nothing, label = lamina.tensor([0.0], device=gpu), f"{_NAME}'s connection of GPUs"
+            nothing, label = _core.tensor([0.0], device=gpu), f"{_NAME}'s connection of GPUs"
             start("all_reduce", nothing, self._gradient_group, label, "max", at_once=True).wait()
 
     def watch(self, outputs: Iterable[Tensor], is_training: bool) -> None:
@@ -182,7 +182,7 @@ class Reducer:
     def _exchange_presence(self, own: list[bool]) -> Work:
         """It changes no tensor. If this rank's step fails, the others learn at the next bucket."""
         label = f"{_NAME}'s list of used parameters"
-        flags = lamina.tensor(own, dtype=lamina.bool, device="cpu")
+        flags = _core.tensor(own, dtype=_types.bool_, device="cpu")
         if self._presence is not None:
             self._presence.wait()
         self._presence = start(

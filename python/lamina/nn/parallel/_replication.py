@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn._map_parameter import MapParameter
 from lamina.nn._map_tensor import MapTensor
 from lamina.nn.modules.module import _REGISTRIES, Module

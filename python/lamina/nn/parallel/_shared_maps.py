@@ -3,9 +3,8 @@
 Each exchange ends the graph of a compiled call, since ranks do not know each other's keys.
 """
 
-import lamina
-from lamina import _C
-from lamina._functions.support import widened
+from lamina import _C, _core
+from lamina._core._functions.support import widened
 from lamina.distributed._groups import ProcessGroup
 from lamina.distributed._objects import gathered
 from lamina.nn._map_parameter import MapParameter
@@ -33,7 +32,7 @@ def average_gradient(parameter: MapParameter, group: ProcessGroup, label: str) -
     if not parts:
         return
     # On the host, which adds in a fixed order, so that all ranks get the same bits.
-    all_keys, all_rows = (lamina.cat(column) for column in zip(*parts, strict=True))
+    all_keys, all_rows = (_core.cat(column) for column in zip(*parts, strict=True))
     keys, positions = all_keys.unique(return_inverse=True)
     terms = widened(all_rows) / group.size()
     average = terms.new_zeros(len(keys), *terms.shape[1:]).index_add_(0, positions, terms)

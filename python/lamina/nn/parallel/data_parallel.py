@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core, cuda
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn.modules.module import Module
 from lamina.nn.parallel._replication import replicate, replicated_tensors
 from lamina.nn.parallel.scatter_gather import gather, scatter
@@ -17,7 +17,7 @@ __all__ = ["DataParallel"]
 
 def resolved(device: _types.DeviceLike) -> _types.device:
     """The device as its tensors report it. A number is that of a GPU."""
-    return lamina.empty(0, device=device).device
+    return _core.empty(0, device=device).device
 
 
 def moved(tree: Any, device: _types.DeviceLike) -> Any:
@@ -55,8 +55,8 @@ class DataParallel[M: Module](Module):
     ) -> None:
         super().__init__()
         if device_ids is None:
-            device_ids = range(lamina.cuda.device_count())
-        elif all(isinstance(id, int) for id in device_ids) and not lamina.cuda.is_available():
+            device_ids = range(cuda.device_count())
+        elif all(isinstance(id, int) for id in device_ids) and not cuda.is_available():
             device_ids = []  # As in PyTorch, a script for GPUs still runs without them.
         self.module = module
         self.dim = dim
@@ -78,7 +78,7 @@ class DataParallel[M: Module](Module):
         # One thread serves all: a GPU works on its part while the next one's is being enqueued.
         outputs = []
         for replica, device, (args, keywords) in zip(replicas, devices, parts, strict=False):
-            with lamina.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
+            with cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
                 outputs.append(replica(*args, **keywords))
         if len(self._devices) == 1:
             return moved(outputs[0], self.output_device)

@@ -5,9 +5,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lamina import _C, _types
-from lamina._marks import unwatched
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _types
+from lamina._core._marks import unwatched
+from lamina._core._tensor import Tensor
 from lamina.distributed._buckets import broadcast_all, memory_order
 from lamina.distributed._groups import ProcessGroup, resolve
 from lamina.distributed._objects import gathered

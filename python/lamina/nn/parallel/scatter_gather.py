@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.utils._pytree import rebuilt
 
 __all__ = ["gather", "scatter"]
@@ -32,7 +32,7 @@ def gather(outputs: Sequence[Any], target_device: _types.DeviceLike, dim: int = 
     """Concatenates the tensors of equally nested outputs on one device. Scalars give a vector."""
     first = outputs[0]
     if isinstance(first, Tensor):
-        return lamina.cat([lamina.atleast_1d(part.to(target_device)) for part in outputs], dim)
+        return _core.cat([_core.atleast_1d(part.to(target_device)) for part in outputs], dim)
     if first is None:
         return None
     if not isinstance(first, tuple | list | dict):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import abc
 from typing import TYPE_CHECKING
 
-import lamina
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 from lamina.nn import functional as F
 from lamina.nn.parameter import Parameter
 
@@ -88,7 +88,7 @@ class _SpectralNorm(_Recomputed):
     def compute(self, module: Module, training: bool) -> Tensor:
         weight, u, v = self.parts(module)
         matrix = self.matrix(weight)
-        with lamina.no_grad():
+        with no_grad():
             for _ in range(self.iterations if training else 0):
                 v.copy_(F.normalize(u @ matrix, dim=0, eps=self.eps))
                 u.copy_(F.normalize(matrix @ v, dim=0, eps=self.eps))

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import lamina
-from lamina._functions.support import check, widened
-from lamina._tensor import Tensor
+from lamina import _core, linalg
+from lamina._core._functions.support import check, widened
+from lamina._core._tensor import Tensor
+from lamina.autograd import no_grad
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -33,11 +34,11 @@ def get_total_norm(
     """The norm of all elements as one vector, on the first tensor's device; never a half type."""
     tensors = _listed(tensors)
     if not tensors:
-        return lamina.tensor(0.0)
+        return _core.tensor(0.0)
     order, device = float(norm_type), tensors[0].device
-    with lamina.no_grad():
-        norms = [lamina.linalg.vector_norm(widened(each), order).to(device) for each in tensors]
-        total: Tensor = lamina.linalg.vector_norm(lamina.stack(norms), order)
+    with no_grad():
+        norms = [linalg.vector_norm(widened(each), order).to(device) for each in tensors]
+        total: Tensor = linalg.vector_norm(_core.stack(norms), order)
     if error_if_nonfinite:
         message = f"the total norm of order {order} is not finite, so it cannot be clipped"
         check(total.isfinite(), message)
@@ -48,7 +49,7 @@ def clip_grads_with_norm_(
     parameters: _Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """Scales gradients whose norm is `total_norm` down to `max_norm`, if it is greater."""
-    with lamina.no_grad():
+    with no_grad():
         factor = (float(max_norm) / (total_norm + 1e-6)).clamp_max(1.0)
         for grad in _gradients(parameters):
             grad.mul_(factor.to(grad.device))
@@ -70,6 +71,6 @@ def clip_grad_norm_(
 
 def clip_grad_value_(parameters: _Tensors, clip_value: float, foreach: bool | None = None) -> None:
     """Clamps each element of each gradient to within `clip_value` of zero."""
-    with lamina.no_grad():
+    with no_grad():
         for grad in _gradients(parameters):
             grad.clamp_(-float(clip_value), float(clip_value))

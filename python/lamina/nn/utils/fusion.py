@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-import lamina
+from lamina.autograd import no_grad
 from lamina.nn.parameter import Parameter
 
 __all__ = ["fuse_conv_bn_eval", "fuse_linear_bn_eval"]
@@ -13,7 +13,7 @@ def fuse_conv_bn_eval(conv: Any, bn: Any, transpose: bool = False) -> Any:
     """A copy of `conv` that computes `bn(conv(x))`. Set `transpose` for a transposed one."""
     if conv.training or bn.training or bn.running_var is None:
         raise AssertionError("fusion needs both layers in eval mode, and running statistics")
-    with lamina.no_grad():
+    with no_grad():
         scale = (bn.running_var + bn.eps).rsqrt() * (1 if bn.weight is None else bn.weight)
         bias = ((0 if conv.bias is None else conv.bias) - bn.running_mean) * scale
         if bn.bias is not None:

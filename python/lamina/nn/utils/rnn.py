@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import lamina
-from lamina import _types
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core import _types
+from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 
 __all__ = [
@@ -61,7 +61,7 @@ class PackedSequence(_Packed):
 
 
 def _integers(values: Sequence[int], device: _types.DeviceLike) -> Tensor:
-    return lamina.tensor(values, dtype=_types.int64, device=device)
+    return _core.tensor(values, dtype=_types.int64, device=device)
 
 
 def _conjugate(counts: Sequence[int]) -> list[int]:
@@ -139,7 +139,7 @@ def pad_sequence(
         sides = (0, longest - len(x)) if padding_side == "right" else (longest - len(x), 0)
         return F.pad(x, (0, 0) * (x.ndim - 1) + sides, value=padding_value)
 
-    return lamina.stack([padded(x) for x in sequences], dim=0 if batch_first else 1)
+    return _core.stack([padded(x) for x in sequences], dim=0 if batch_first else 1)
 
 
 def unpad_sequence(

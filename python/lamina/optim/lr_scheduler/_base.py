@@ -5,7 +5,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.optim.optimizer import Optimizer
 
 # A number, or a tensor of one element.

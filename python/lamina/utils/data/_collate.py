@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._tensor import Tensor
 
 
 def _mapping_like(example: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
@@ -58,7 +58,7 @@ def held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _as_tensor(data: Any) -> Tensor:
     if _is_numeric_array(data):
         data = np.asarray(data, held_as(data.dtype))
-    return lamina.as_tensor(data)
+    return _core.as_tensor(data)
 
 
 def default_convert(data: Any) -> Any:
@@ -73,7 +73,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """
     first = batch[0]
     if isinstance(first, Tensor):
-        return lamina.stack(list(batch))
+        return _core.stack(list(batch))
     if isinstance(first, str | bytes):
         return batch
     if _is_numeric_array(first):
@@ -83,11 +83,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
         if all(_is_numeric_array(sample) and sample.dtype == first.dtype for sample in batch):
             return _as_tensor(np.stack(batch))
         # NumPy would make float64 of float32 beside an integer.
-        return lamina.stack([_as_tensor(sample) for sample in batch])
+        return _core.stack([_as_tensor(sample) for sample in batch])
     if isinstance(first, float):
-        return lamina.tensor(batch, dtype=lamina.float64)
+        return _core.tensor(batch, dtype=_core.float64)
     if isinstance(first, int):
-        return lamina.tensor(batch)
+        return _core.tensor(batch)
     if isinstance(first, Mapping):
         columns = {key: default_collate([sample[key] for sample in batch]) for key in first}
         return _mapping_like(first, columns)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import multiprocessing
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-import lamina
+from lamina import cuda
 from lamina.utils.data._collate import map_leaves
 from lamina.utils.data._pool import WorkerPool
 from lamina.utils.data._progress import Progress, at_start_of_pass
@@ -15,10 +15,23 @@ from lamina.utils.data._reader import End, Reader
 from lamina.utils.data._snapshots import State
 from lamina.utils.data._worker import Failure
 
-if TYPE_CHECKING:
-    from lamina.utils.data.dataloader import DataLoader
-
 type Requests = Iterator[tuple[int, Any]]
+
+
+class _Settings(Protocol):
+    """What a pass reads of its loader."""
+
+    in_order: bool
+    multiprocessing_context: Any
+    num_workers: int
+    persistent_workers: bool
+    pin_memory: bool
+    prefetch_factor: int | None
+    stall_warning: float | None
+    timeout: float
+    worker_init_fn: Any
+
+    def _length_if_known(self) -> int | None: ...
 
 
 class Pass(Iterator[Any]):
@@ -26,8 +39,8 @@ class Pass(Iterator[Any]):
 
     progress: Progress
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._pins = loader.pin_memory and lamina.cuda.is_available()
+    def __init__(self, loader: _Settings) -> None:
+        self._pins = loader.pin_memory and cuda.is_available()
         self._length = loader._length_if_known()
 
     def __len__(self) -> int:
@@ -54,7 +67,7 @@ def _pin(leaf: Any) -> Any:
 class LocalPass(Pass):
     """Reads each batch when it is asked for, with the script's own generators."""
 
-    def __init__(self, loader: DataLoader[Any], reader: Reader) -> None:
+    def __init__(self, loader: _Settings, reader: Reader) -> None:
         self._reader = reader
         super().__init__(loader)
 
@@ -88,7 +101,7 @@ class WorkerPass(Pass):
     """Deals requests to the workers in turn: each reply earns its worker the next request."""
 
     def __init__(
-        self, loader: DataLoader[Any], reader: Reader, seed: int, states: list[State | None]
+        self, loader: _Settings, reader: Reader, seed: int, states: list[State | None]
     ) -> None:
         """Each worker begins at its entry of `states`, if there is one."""
         super().__init__(loader)

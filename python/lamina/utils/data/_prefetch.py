@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-import lamina
-from lamina import _types
+from lamina import _core, cuda
+from lamina._core import _types
 from lamina.utils.data._collate import map_leaves
 from lamina.utils.data._passes import Pass
 
@@ -14,7 +14,7 @@ class OnDevice(Iterator[Any]):
 
     def __init__(self, batches: Pass, device: _types.device) -> None:
         self._batches = batches
-        self._stream = lamina.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = cuda.Stream(device) if device.type == "cuda" else None
         self._device = device if self._stream is None else self._stream.device
         # The batch that is on its way, or what reading it raised.
         self._ahead: tuple[Any, Exception | None] | None = None
@@ -29,10 +29,10 @@ class OnDevice(Iterator[Any]):
         self._batches.progress.catch_up()
         if error is not None:
             raise error
-        consumer = lamina.cuda.current_stream(self._device)
+        consumer = cuda.current_stream(self._device)
         consumer.wait_stream(self._stream)
         map_leaves(
-            lambda leaf: leaf.record_stream(consumer) if lamina.is_tensor(leaf) else None, batch
+            lambda leaf: leaf.record_stream(consumer) if _core.is_tensor(leaf) else None, batch
         )
         self._batches.progress.look_ahead()
         self._ahead = self._start_copy()
@@ -46,8 +46,8 @@ class OnDevice(Iterator[Any]):
             return None, error
         # Tensors inside other objects have no recorded stream, so the copy may reuse memory that
         # earlier steps read. The step on the batch just before it comes later, and runs beside it.
-        self._stream.wait_stream(lamina.cuda.current_stream(self._device))
-        with lamina.cuda.stream(self._stream):
+        self._stream.wait_stream(cuda.current_stream(self._device))
+        with cuda.stream(self._stream):
             return self._moved(batch), None
 
     def _moved(self, batch: Any) -> Any:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lamina import random
+from lamina._core import _random
 
 
-def host_stream(generator: random.Generator | None) -> np.random.Generator:
+def host_stream(generator: _random.Generator | None) -> np.random.Generator:
     """A NumPy stream that is seeded by one draw of `generator`, or of the default one."""
-    seed, offset = random._next_seed_and_offset(generator)
+    seed, offset = _random._next_seed_and_offset(generator)
     return np.random.default_rng([seed % (1 << 64), offset])

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import lamina
+from lamina import _core
 
 type State = dict[str, Any]
 
-_KINDS = (lamina.Generator, random.Random, np.random.RandomState, np.random.Generator)
+_KINDS = (_core.Generator, random.Random, np.random.RandomState, np.random.Generator)
 
 
 class Generators:
@@ -41,7 +41,7 @@ class Generators:
             self.restore(present)
 
     def _by_name(self) -> dict[str, Any]:
-        found = {"lamina": lamina.random.default_generator, "python": random, "numpy": np.random}
+        found = {"lamina": _core.default_generator, "python": random, "numpy": np.random}
         for owner in self._owners:
             for name, value in getattr(owner, "__dict__", {}).items():
                 if isinstance(value, _KINDS) and not isinstance(value, random.SystemRandom):
@@ -50,7 +50,7 @@ class Generators:
 
 
 def _position(generator: Any) -> Any:
-    if isinstance(generator, lamina.Generator):
+    if isinstance(generator, _core.Generator):
         # Bytes, since `map_location` would move a tensor.
         return bytes(generator.get_state().tolist())
     if isinstance(generator, np.random.Generator):
@@ -61,8 +61,8 @@ def _position(generator: Any) -> Any:
 
 
 def _seek(generator: Any, position: Any) -> None:
-    if isinstance(generator, lamina.Generator):
-        generator.set_state(lamina.tensor(list(position), dtype=lamina.uint8, device="cpu"))
+    if isinstance(generator, _core.Generator):
+        generator.set_state(_core.tensor(list(position), dtype=_core.uint8, device="cpu"))
     elif isinstance(generator, np.random.Generator):
         generator.bit_generator.state = position
     elif hasattr(generator, "setstate"):

@@ -16,8 +16,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from lamina import _C, _copying, _types
-from lamina._tensor import Tensor
+from lamina import _C
+from lamina._core import _copying, _types
+from lamina._core._tensor import Tensor
 
 # A process may have only some 65,000 mappings, and a script may keep every batch.
 _LEAST_MAPPED_BYTES = 1 << 20

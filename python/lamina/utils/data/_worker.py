@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-import lamina
+from lamina import _core
 from lamina.utils.data import _transport
 from lamina.utils.data._reader import Reader
 from lamina.utils.data._snapshots import State
@@ -94,8 +94,8 @@ def serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    lamina.set_num_threads(1)
-    lamina.manual_seed(info.seed)
+    _core.set_num_threads(1)
+    _core.manual_seed(info.seed)
     random.seed(info.seed)
     np.random.seed(np.random.SeedSequence(info.seed).generate_state(4))
 

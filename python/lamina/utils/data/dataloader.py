@@ -10,7 +10,7 @@ from multiprocessing.context import BaseContext
 from typing import Any
 
 import lamina.distributed as dist
-from lamina import _types
+from lamina._core import _types
 from lamina.random import Generator
 from lamina.utils.data._collate import default_collate, default_convert
 from lamina.utils.data._passes import LocalPass, Pass, WorkerPass

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from lamina._tensor import Tensor
+from lamina._core._tensor import Tensor
 from lamina.random import Generator
 from lamina.utils.data._random import host_stream
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import numpy as np
 
-import lamina
-from lamina._tensor import Tensor
+from lamina import _core
+from lamina._core._tensor import Tensor
 from lamina.random import Generator
 from lamina.utils.data._random import host_stream
 
@@ -115,7 +115,7 @@ class WeightedRandomSampler(Sampler[int]):
         _check_positive("num_samples", num_samples)
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be a bool, but got {replacement!r}")
-        self.weights = lamina.as_tensor(weights, dtype=lamina.float64, device="cpu").detach()
+        self.weights = _core.as_tensor(weights, dtype=_core.float64, device="cpu").detach()
         if self.weights.ndim != 1:
             raise ValueError(f"weights must be 1-d, but have shape {list(self.weights.shape)}")
         self.num_samples = num_samples

@@ -7,7 +7,7 @@ import numpy as np
 
 import lamina
 from lamina import Tensor, nn
-from lamina._functions.support import check, ops
+from lamina._core._functions.support import check, ops
 from lamina.vision.ops._coordinates import require_boxes, widened
 
 type OutputSize = int | Sequence[int]

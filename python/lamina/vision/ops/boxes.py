@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import lamina
 from lamina import Tensor
-from lamina._functions.support import ops
+from lamina._core._functions.support import ops
 from lamina.vision.ops._coordinates import require_boxes, widened
 
 __all__ = [

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import lamina
 from lamina import Tensor, nn
-from lamina._functions.support import ops
-from lamina._symbolic import real_function
+from lamina._core._functions.support import ops
+from lamina._core._symbolic import real_function
 from lamina.vision.ops import _roi_align
 from lamina.vision.ops._coordinates import require_boxes, widened
 from lamina.vision.ops.boxes import box_area

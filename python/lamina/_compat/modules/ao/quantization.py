@@ -1,7 +1,8 @@
 """Models may mark where they would be quantized, but cannot be converted."""
 
-from lamina import Tensor, nn
+from lamina import nn
 from lamina._compat.unsupported import unsupported
+from lamina._core._tensor import Tensor
 
 _ADVICE = "lamina has no quantized dtypes"
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lamina import Tensor
-from lamina._types import DeviceLike
+from lamina._core._types import DeviceLike
 
 __all__ = ["ImageList"]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import lamina
 from lamina import Tensor
-from lamina._functions.support import check
+from lamina._core._functions.support import check
 
 __all__ = ["PADDING", "Batch", "Detections", "Proposals", "Targets"]
 

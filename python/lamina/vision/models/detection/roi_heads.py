@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import lamina
 import lamina.nn.functional as F
 from lamina import Tensor, nn
-from lamina._functions.support import check
+from lamina._core._functions.support import check
 from lamina.vision.models.detection import _masks, _utils
 from lamina.vision.models.detection.padded import (
     PADDING,
