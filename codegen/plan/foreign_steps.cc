@@ -43,7 +43,7 @@ runtime::HostStep MakeHostStep(const ir::OpDef& op, ir::Attrs attrs,
                                std::vector<runtime::TensorRef> results) {
   auto function = [&op, attrs = std::move(attrs),
                    count = operands.size()](std::span<const runtime::HostTensor> tensors) {
-    std::vector<ir::HostArray> arrays;
+    std::vector<HostArray> arrays;
     ir::Types types;
     for (const auto& [data, layout] : tensors) {
       arrays.push_back({data, layout.dtype, layout.sizes, layout.strides});

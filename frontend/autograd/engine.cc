@@ -182,9 +182,13 @@ class Engine final : public BackwardPass {
   void Send(const Edge& edge, Tensor grad, const Node* source, Presence presence) {
     Task& task = TaskOf(edge.node.get());
     grad = Conform(std::move(grad), GradientType(edge), source);
-    // A task has one presence for all its outputs, and a second derivative would know of none.
-    if (!presence.IsAlways() &&
-        (edge.node->outputs().size() > 1 || request_.create_graph || presence.IsUnwieldy())) {
+    // A second derivative would know of no presence.
+    if (!presence.IsAlways() && (request_.create_graph || presence.IsUnwieldy())) {
+      if (!std::exchange(presence, {}).Read(kGradientDependsOnData)) return;
+    }
+    // A task has one presence for all its outputs.
+    if (task.grads.size() > 1 && presence != task.presence && !HasOnly(task, edge.output)) {
+      if (!std::exchange(task.presence, {}).Read(kGradientDependsOnData)) task.grads.clear();
       if (!std::exchange(presence, {}).Read(kGradientDependsOnData)) return;
     }
     task.grads.resize(edge.node->outputs().size());
@@ -200,6 +204,12 @@ class Engine final : public BackwardPass {
       sum = Apply(ir::kAdd, {OrZero(sum, task.presence), OrZero(grad, presence)}).front();
       task.presence = task.presence.Or(presence);
     }
+  }
+
+  // Whether no other output has a gradient so far.
+  static bool HasOnly(const Task& task, int output) {
+    return task.grads[output] &&
+           std::ranges::count(task.grads, nullptr) + 1 == std::ssize(task.grads);
   }
 
   static Tensor OrZero(const Tensor& grad, const Presence& presence) {
@@ -222,8 +232,10 @@ class Engine final : public BackwardPass {
     const auto is_empty = [](const auto& hooks) { return !hooks || hooks->empty(); };
     if (const Tensor leaf = node.leaf())
       return leaf->grad && is_empty(leaf->leaf_hooks) && is_empty(leaf->accumulation_hooks);
-    const Node::Output& output = node.outputs().front();
-    return node.is_predictable() && is_empty(output.hooks) && output.retained_by.expired();
+    return node.is_predictable() &&
+           std::ranges::all_of(node.outputs(), [&](const Node::Output& output) {
+             return is_empty(output.hooks) && output.retained_by.expired();
+           });
   }
 
   static void RunHooks(const std::shared_ptr<GradientHooks>& hooks, Tensor& grad) {

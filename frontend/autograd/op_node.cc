@@ -27,11 +27,14 @@ OpNode::OpNode(std::shared_ptr<const OpForm> form, std::span<const Tensor> opera
   }
 }
 
-void OpNode::SaveResults(std::span<const Tensor> results) {
+void OpNode::AttachResults(std::span<const Tensor> results) {
   for (size_t i = 0; i < form_->saved.outputs.size(); ++i) {
     if (form_->saved.outputs[i])
       saved_[inputs().size() + i] = SavedTensor(results[i], SavedTensor::Layout::kAny);
   }
+  for (const Tensor& result :
+       results.first(ir::CountDifferentiable(*form_->op, form_->result_types)))
+    SetHistory(result, shared_from_this());
 }
 
 // "log_softmax" gives "LogSoftmaxBackward".
@@ -57,12 +60,14 @@ Tensors OpNode::Backward(Tensors grads, const NeedsGrad& needs) {
     operands.push_back(restore(i, form_->operand_types[i], inputs()[i]));
   ir::Values results;
   for (size_t i = 0; i < form_->result_types.size(); ++i) {
-    results.push_back(restore(operands.size() + i, form_->result_types[i],
-                              {i == 0 ? shared_from_this() : nullptr}));
+    const Edge history =
+        i < outputs().size() ? Edge{shared_from_this(), static_cast<int>(i)} : Edge{};
+    results.push_back(restore(operands.size() + i, form_->result_types[i], history));
   }
-  const ir::Backward backward(
-      {builder, *form_->op, operands, form_->attrs},
-      {results, builder.Wrap(grads.front()), needs, CurrentModes().grad_enabled});
+  ir::Values result_grads;
+  for (const Tensor& grad : grads) result_grads.push_back(grad ? builder.Wrap(grad) : ir::Value());
+  const ir::Backward backward({builder, *form_->op, operands, form_->attrs},
+                              {results, result_grads, needs, CurrentModes().grad_enabled});
   Tensors input_grads = builder.Unwrap(form_->op->gradient(backward));
   input_grads.resize(inputs().size());  // A rule also lists the optional operands that are absent.
   return input_grads;

@@ -23,7 +23,9 @@ class OpNode : public Node {
   // the gradient needs it.
   OpNode(std::shared_ptr<const OpForm> form, std::span<const Tensor> operands,
          std::span<const Tensor> overwritten = {});
-  void SaveResults(std::span<const Tensor> results);
+  // After the op has run: keeps what the gradient reads, and becomes the history of the results
+  // that are differentiable.
+  void AttachResults(std::span<const Tensor> results);
 
   std::string name() const override;
   Tensors Backward(Tensors grads, const NeedsGrad& needs) override;

@@ -29,7 +29,7 @@ Tensors StridedReadNode::Backward(Tensors grads, const NeedsGrad& /*needs*/) {
     const ir::Attrs attrs = FlatMap(geometry, start).ToAttrs();
     const ir::Call view(builder, ir::kView,
                         {builder.Placeholder(values.type().With(Shape{end - start}))}, attrs);
-    const ir::Value sums = ir::kView.gradient({view, {.grad = values, .needs = {true}}}).front();
+    const ir::Value sums = ir::kView.gradient({view, {.grads = {values}, .needs = {true}}}).front();
     return ir::View(sums, FlatMap(whole_, start));
   };
   const ir::Value sums = sum_by_element(grad, view_);

@@ -188,10 +188,7 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
                                     operands, results);
   }
   Execute(*resolution, operands, results);
-  if (node) {
-    node->SaveResults(results);
-    SetHistory(results.front(), node);
-  }
+  if (node) node->AttachResults(results);
   for (const Tensor& written : to_repeat)
     CurrentModes().tape->choices().RepeatWrite(*written->storage);
   return results;

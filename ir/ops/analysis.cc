@@ -137,7 +137,9 @@ SavedValues FindSavedValues(const Signature& signature, const Types& results,
   const Call call = builder.Placeholders(signature);
   Values outputs;
   for (const TensorType& type : results) outputs.push_back(builder.Placeholder(type));
-  const Backward backward(call, {outputs, builder.Placeholder(results.front()), needs_grad});
+  Values grads(CountDifferentiable(signature.op(), results));
+  for (size_t i = 0; i < grads.size(); ++i) grads[i] = builder.Placeholder(results[i]);
+  const Backward backward(call, {outputs, grads, needs_grad});
   for (const Value grad : signature.op().gradient(backward)) {
     if (grad) builder.Use(grad);
   }

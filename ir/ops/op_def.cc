@@ -1,17 +1,32 @@
 #include "ir/ops/op_def.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <array>
+#include <atomic>
+#include <memory>
 
 #include "ir/ops/analysis.h"
+#include "ir/ops/creation.h"
 
 namespace lamina::ir {
 namespace {
 
-// Filled during static initialization and read-only afterwards. Passes look up every op they visit.
-std::unordered_map<std::string_view, OpDef>& Registry() {
-  static auto& registry = *new std::unordered_map<std::string_view, OpDef>;
-  return registry;
+// The registry is a hash table whose chains only ever grow at the front. Passes look up every op
+// that they visit, and need no lock for that while another thread defines one.
+struct Entry {
+  std::string name;
+  OpDef op;
+  const Entry* next = nullptr;
+};
+constinit std::array<std::atomic<const Entry*>, 1024> chains = {};
+
+std::atomic<const Entry*>& ChainFor(std::string_view name) {
+  return chains[std::hash<std::string_view>()(name) % chains.size()];
+}
+
+const OpDef* FindFrom(const Entry* entry, std::string_view name) {
+  while (entry != nullptr && entry->name != name) entry = entry->next;
+  return entry == nullptr ? nullptr : &entry->op;
 }
 
 TypeRefs TypesOf(const Values& values) {
@@ -61,26 +76,34 @@ const Attr& Signature::Find(std::string_view name) const {
 Call::Call(Builder& builder, const OpDef& op, Values inputs, const Attrs& attrs)
     : Signature(op, TypesOf(inputs), attrs), builder_(builder), inputs_(std::move(inputs)) {}
 
+Value Backward::grad(size_t result) const {
+  return has_grad(result) ? context_.grads[result] : ZerosLike(output(result));
+}
+
 const OpDef& Define(OpDef op) {
   if (op.element != nullptr) {
     op.kind = OpKind::kElementwise;
     op.layout = ResultLayout::kLikeOperands;
   }
   if (op.host != nullptr) op.kind = OpKind::kHost;
-  const std::string_view name = op.name;
-  const auto [entry, is_new] = Registry().try_emplace(name, std::move(op));
-  Require(is_new, ErrorKind::kInternal, "two ops are named ", name);
-  return entry->second;
+  auto entry = std::make_unique<Entry>(std::string(op.name));
+  entry->op = std::move(op);
+  entry->op.name = entry->name;
+  std::atomic<const Entry*>& chain = ChainFor(entry->name);
+  do {
+    Require(FindFrom(entry->next, entry->name) == nullptr, ErrorKind::kInternal,
+            "two ops are named ", entry->name);
+  } while (!chain.compare_exchange_weak(entry->next, entry.get()));
+  return entry.release()->op;
 }
 
-const OpDef* FindOp(std::string_view name) {
-  const auto entry = Registry().find(name);
-  return entry == Registry().end() ? nullptr : &entry->second;
-}
+const OpDef* FindOp(std::string_view name) { return FindFrom(ChainFor(name), name); }
 
 std::vector<const OpDef*> AllOps() {
   std::vector<const OpDef*> ops;
-  for (const auto& [name, op] : Registry()) ops.push_back(&op);
+  for (const Entry* entry : chains) {
+    for (; entry != nullptr; entry = entry->next) ops.push_back(&entry->op);
+  }
   std::ranges::sort(ops, {}, &OpDef::name);
   return ops;
 }
@@ -89,6 +112,13 @@ Types Infer(const Signature& signature) {
   CheckForm(signature);
   const OpDef& op = signature.op();
   return op.infer != nullptr ? op.infer(signature) : InferByExpanding(signature);
+}
+
+size_t CountDifferentiable(const OpDef& op, const Types& results) {
+  const size_t most = std::min<size_t>(op.differentiable_results, results.size());
+  size_t count = 0;
+  while (count < most && IsFloat(results[count].dtype)) ++count;
+  return count;
 }
 
 Scalar ComputeElement(const Signature& signature, DType result, Scalars operands) {

@@ -9,6 +9,7 @@
 #include "ir/ops/builder.h"
 #include "ir/ops/scalar.h"
 #include "runtime/base/error.h"
+#include "runtime/base/host_array.h"
 
 namespace lamina::ir {
 
@@ -70,15 +71,17 @@ class Backward : public Call {
  public:
   struct Context {
     Values outputs;
-    Value grad;
+    Values grads;  // For each differentiable result; none if no gradient has reached it.
     SmallVector<bool, 16> needs;
     bool is_differentiated = false;
   };
 
   Backward(Call call, Context context) : Call(std::move(call)), context_(std::move(context)) {}
 
-  // The gradient of the first result. Further results are by-products and have none.
-  Value grad() const { return context_.grad; }
+  // The gradient of a differentiable result, or zeros if none has reached it. A rule may skip the
+  // terms of those, but must then read nothing that it would not read otherwise.
+  Value grad(size_t result = 0) const;
+  bool has_grad(size_t result) const { return static_cast<bool>(context_.grads[result]); }
   Value output(size_t result = 0) const { return context_.outputs[result]; }
   bool needs(size_t operand) const { return operand < count() && context_.needs[operand]; }
   // True under `create_graph`. By-products then have to be recomputed, from inputs that the
@@ -95,14 +98,6 @@ class Backward : public Call {
 
  private:
   Context context_;
-};
-
-// An operand or result of an op that runs on the host.
-struct HostArray {
-  void* data = nullptr;
-  DType dtype = DType::kFloat32;
-  Dims sizes;
-  Dims strides;
 };
 
 // How the compiler treats an op. Each kind from kView on belongs to one op, or to a few.
@@ -158,6 +153,7 @@ struct Update {
   int operand = 0;
 };
 
+// The rules are closures, so an op can be made at run time, or by a function that makes a family.
 struct OpDef {
   std::string_view name;
   OpKind kind = OpKind::kComposite;
@@ -174,27 +170,35 @@ struct OpDef {
 
   // Checks the operands and gives the results' types. Without it, a composite is typed by expanding
   // it, and so checks its operands there.
-  Types (*infer)(const Signature&) = nullptr;
-  Scalar (*element)(Scalars) = nullptr;
+  std::function<Types(const Signature&)> infer;
+  std::function<Scalar(Scalars)> element;
   int conditions = 0;  // Leading operands of `element` that are not promoted.
   Reduction reduction = Reduction::kSum;
-  Values (*expand)(const Call&) = nullptr;
+  std::function<Values(const Call&)> expand;
   // Takes the operands and then the results.
-  void (*host)(const Signature&, std::span<const HostArray>) = nullptr;
+  std::function<void(const Signature&, HostArrays)> host;
 
+  // How many results, from the first, can have a gradient; `Arity::kMany` for all. The others are
+  // by-products, which autograd does not follow.
+  int differentiable_results = 1;
   // One value for each operand; none, or a shorter list, for those that get no gradient. Autograd
   // sums each over broadcast dimensions and casts it. A composite with no gradient is expanded when
   // one is needed. Any other op with none does not pass gradients on.
-  Values (*gradient)(const Backward&) = nullptr;
+  std::function<Values(const Backward&)> gradient;
 };
 
-// Registers an op. For use at namespace scope: `const OpDef& kAdd = Define({...});`
+// Registers an op for the life of the process: `const OpDef& kAdd = Define({...});`. Any thread may
+// do so at any time. The op's name is copied, but not those of its attributes.
 const OpDef& Define(OpDef op);
 const OpDef* FindOp(std::string_view name);
 std::vector<const OpDef*> AllOps();
 
 // Checks arity, attributes and devices, then applies the op's type rule.
 Types Infer(const Signature& signature);
+
+// How many of these results get a gradient: the differentiable ones, up to the first whose dtype
+// has none.
+size_t CountDifferentiable(const OpDef& op, const Types& results);
 
 // Applies the formula of an elementwise op to one element of each operand, with the conversions
 // that its type rule implies.

@@ -45,6 +45,48 @@ TEST(Autograd, ASavedResultMakesNoCycle) {
   EXPECT_TRUE(result.expired());
 }
 
+// Gives (x * x, scale * x, x + 1), the last as a by-product.
+const ir::OpDef& DefineSquareAndMultiple(int scale) {
+  return ir::Define({
+      .name = Str("square_and_", scale, "_times"),
+      .expand =
+          [scale](const ir::Call& c) {
+            return ir::Values{c.input(0) * c.input(0), c.input(0) * scale, c.input(0) + 1};
+          },
+      .differentiable_results = 2,
+      .gradient =
+          [scale](const ir::Backward& b) {
+            return ir::Values{(b.grad(0) * 2 * b.output(1) / scale) + (b.grad(1) * scale)};
+          },
+  });
+}
+
+TEST(Autograd, FollowsEachDifferentiableResultOfAnOpDefinedAtRunTime) {
+  const ir::OpDef& op = DefineSquareAndMultiple(4);
+  EXPECT_EQ(ir::FindOp("square_and_4_times"), &op);
+  const auto gradient = [&](const auto& choose) {
+    const Tensor x = Leaf(3);
+    Backward(choose(Apply(op, {x})));
+    return Item(x->grad).ToDouble();
+  };
+  EXPECT_EQ(gradient([](const Tensors& y) { return y[0]; }), 6);
+  EXPECT_EQ(gradient([](const Tensors& y) { return y[1]; }), 4);
+  EXPECT_EQ(gradient([](const Tensors& y) { return Apply(ir::kAdd, {y[0], y[1]})[0]; }), 10);
+  EXPECT_FALSE(RequiresGrad(Apply(op, {Leaf(3)})[2]));
+}
+
+TEST(Autograd, ASecondDerivativePassesThroughASavedSecondResult) {
+  const Tensor x = Leaf(3);
+  const Tensors first = RunBackward({.roots = {Apply(DefineSquareAndMultiple(8), {x})[0]},
+                                     .grads = {nullptr},
+                                     .inputs = {x},
+                                     .retain_graph = true,
+                                     .create_graph = true,
+                                     .accumulate = false});
+  Backward(first.front());
+  EXPECT_EQ(Item(x->grad).ToDouble(), 2);
+}
+
 TEST(Autograd, BothPassesOfACompiledCallAreOneGraph) {
   const Tensor x = Leaf(3);
   const int64_t graphs = CounterValue(Counter::kGraphsRun);
