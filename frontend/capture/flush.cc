@@ -154,6 +154,7 @@ void Tape::Clear() {
   if (parked_ops_) OpenTapes::Remove(*this);
   recording.Disown();
   demand_.Reset();
+  dropped_inputs_.Restart();
   choices.Resolve();
 }
 

@@ -39,6 +39,12 @@ void MemoryDemand::Add(Storage& storage) {
   *storage.pending.demand += storage.pending.bytes;
 }
 
+int64_t MemoryDemand::bytes() const {
+  int64_t total = 0;
+  for (const auto& [ordinal, state] : devices_) total += state.bytes;
+  return total;
+}
+
 MemoryDemand::Outlook MemoryDemand::Check(Device device, int64_t temporary_bytes) {
   OnDevice& state = devices_[device.ordinal()];
   const int64_t demand = state.bytes + std::min(temporary_bytes, kMostBytes);

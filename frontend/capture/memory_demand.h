@@ -26,6 +26,8 @@ class MemoryDemand {
   void Add(Storage& storage);
   // kAmple unless the outlook has become worse than it has been since `Reset`.
   Outlook Check(Device device, int64_t temporary_bytes);
+  // Of all pending storages.
+  int64_t bytes() const;
   // Once no storage is pending.
   void Reset() { devices_.clear(); }
 

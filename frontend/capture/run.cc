@@ -77,7 +77,8 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
     arguments.addresses.push_back(outputs.Allocate(i));
 
   Count(Counter::kGraphsRun);
-  std::optional<Unlocked> unlocked(std::in_place);
+  std::optional<Unlocked> unlocked;
+  if (!IsBrief(trace)) unlocked.emplace();
   const std::optional<runtime::Stop> stop =
       program.executable->TryRun(arguments.addresses, arguments.numbers, [&](int safepoints) {
         unlocked.reset();
@@ -91,6 +92,17 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
   }
   outputs.HandOverAll(*program.graph);
   return std::nullopt;
+}
+
+bool IsBrief(const Trace& trace) {
+  int64_t elements_left = 1 << 16;
+  for (const ir::TensorType& type : trace.types) {
+    elements_left -= Product(type.shape).value();
+    if (elements_left < 0 || (type.device && type.device->is_cuda())) return false;
+  }
+  return std::ranges::none_of(trace.ops, [](const Trace::Op& op) {
+    return op.def == &kLoopStart || op.def->has_effect || op.def->kind == ir::OpKind::kHost;
+  });
 }
 
 std::optional<size_t> FirstEffect(const Trace& trace) {

@@ -35,6 +35,10 @@ using Pause = std::function<void(size_t op)>;
                                                   const Pause& pause,
                                                   std::optional<int64_t> part = std::nullopt);
 
+// Whether a run is over in microseconds. It then keeps the host's lock: a thread that waits for
+// Python's never gets it from one that gives it up and takes it back in quick succession.
+bool IsBrief(const Trace& trace);
+
 // The position of the first op that has an effect.
 std::optional<size_t> FirstEffect(const Trace& trace);
 

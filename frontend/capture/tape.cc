@@ -137,6 +137,17 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
         /*is_refused_by_fullgraph=*/true, first_op);
   }
   if (risks_.latest != 0 && risks_.latest != earlier_risk) WatchRisksFrom(first_op);
+  FreeDroppedInputs();
+}
+
+void Tape::FreeDroppedInputs() {
+  // A backward pass starts at its peak, and frees more than it makes.
+  if (only_records_ || is_backward_ || is_trying_ || scope_.guard || !choices_.empty()) return;
+  if (!dropped_inputs_.AreTooMany(recording_, demand_.bytes())) return;
+  BreakAt(
+      "it has dropped large tensors that it read, which a graph would keep in memory; "
+      "write into a tensor of fixed size, and do not replace it",
+      /*is_refused_by_fullgraph=*/false, SIZE_MAX);
 }
 
 void Tape::RequireMayWrite(const Storage& storage) {

@@ -14,6 +14,7 @@
 #include <span>
 #include <thread>
 
+#include "frontend/capture/dropped_inputs.h"
 #include "frontend/capture/memory_demand.h"
 #include "frontend/capture/run.h"
 #include "frontend/capture/undo_log.h"
@@ -191,6 +192,7 @@ class Tape {
   void RequireMayWrite(const Storage& storage);
   void NoteCheck(std::span<const Tensor> operands);
   void NoteMemory(std::span<const Tensor> results, int64_t temporary_bytes, size_t op);
+  void FreeDroppedInputs();
   void NoteRisk(size_t op);
   void WatchRisksFrom(size_t op);
 
@@ -214,6 +216,7 @@ class Tape {
   int64_t flushes_ = 0;
   bool only_records_ = false;
   MemoryDemand demand_;
+  DroppedInputs dropped_inputs_;
   Recording recording_;
 
   Risks risks_;

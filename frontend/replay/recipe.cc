@@ -32,7 +32,8 @@ void Execute(const Recipe& recipe, const Recipe::Run& run, const Outside& outsid
   if (!run.varying.empty()) varied = run.numbers;
   for (const auto& [number, variable] : run.varying)
     varied[number] = Moved(varied[number], recipe.variables[variable].value, values[variable]);
-  const Unlocked unlocked;
+  std::optional<Unlocked> unlocked;
+  if (!recipe.is_brief) unlocked.emplace();
   run.executable->Run(addresses, run.varying.empty() ? run.numbers : varied);
 }
 

@@ -79,6 +79,7 @@ struct Recipe {
   std::vector<int> results;
   bool uses_gpu = false;
   bool has_loop = false;
+  bool is_brief = false;
   bool writes_early = false;  // The graph may have written to `Outside` when it stops.
 };
 

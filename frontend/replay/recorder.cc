@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/capture/run.h"
 #include "runtime/base/text.h"
 
 namespace lamina::frontend {
@@ -125,6 +126,7 @@ void Recorder::NoteGraph(std::shared_ptr<const runtime::Executable> executable, 
   NoteRisks(trace);
   NoteEarlyWrites(trace);
   recipe_.has_loop = std::ranges::find(trace.ops, &kLoopStart, &Trace::Op::def) != trace.ops.end();
+  recipe_.is_brief = IsBrief(trace);
   if (!reason_.empty()) return;
   Note(std::move(executable), arguments);
   for (size_t i = 0; i < outputs.size(); ++i)

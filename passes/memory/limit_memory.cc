@@ -6,13 +6,13 @@
 namespace lamina::passes {
 
 void LimitMemory(mlir::func::FuncOp graph) {
-  // A small graph is better off fast than lean.
-  constexpr int64_t kLeastAllowance = int64_t{4} << 20;
+  constexpr int64_t kMiB = 1 << 20;
   if (graph->hasAttr(kMemoryLimitAttr)) return;
   int64_t peak = 0;
   ForEachBlock(graph.front(),
                [&](mlir::Block& block) { peak = std::max(peak, MemoryBudget(block).EagerPeak()); });
-  const int64_t limit = peak + std::max(peak / 20, kLeastAllowance);
+  // A small graph is better off fast than lean, so its part is larger.
+  const int64_t limit = peak + std::max(peak / 20, std::clamp(peak / 7, kMiB, 4 * kMiB));
   graph->setAttr(kMemoryLimitAttr, mlir::Builder(graph.getContext()).getI64IntegerAttr(limit));
 }
 

@@ -13,7 +13,7 @@ func.func @five_percent_more_than_two_live_tensors(%x: !x) -> !x {
 }
 
 // CHECK-LABEL: func @an_update_in_place_gets_the_least_allowance
-// CHECK-SAME:    lamina.memory_limit = 4194304
+// CHECK-SAME:    lamina.memory_limit = 1048576
 func.func @an_update_in_place_gets_the_least_allowance(%x: !x)
     -> (!x {lamina.overwrites = [0], lamina.in_place_of = 0}) {
   %0 = lamina.apply exp(%x) : (!x) -> !x

@@ -8,7 +8,7 @@ from tests.python.graph.support import assert_as_eager
 from tests.python.performance import growth
 
 # What the passes may always spend.
-ALLOWANCE = 4 << 20
+ALLOWANCE = 1 << 20
 
 
 @pytest.mark.parametrize("name", growth.STEPS)
@@ -111,3 +111,19 @@ def test_a_chain_of_writes_never_copies_its_tensor(write, is_given):
     graph = graphs_of(assert_as_eager(chain, calls))[-1]
     assert "copy" not in [kind for kind, _, _ in graph.steps()]
     assert graph.planned_bytes() <= start.nbytes / 8 and len(graph.steps()) <= 5 * 20
+
+
+def test_caches_that_are_replaced_do_not_all_exist_twice():
+    def peak_and_sums(wrap):
+        before, caches = growth.allocated(), [lamina.ones(2048, 1024) for _ in range(48)]
+
+        def run(key):
+            for i in range(len(caches)):
+                caches[i] = lamina.cat([caches[i], key * i])
+
+        peak = max(growth.bytes_in_use(lambda: wrap(run)(lamina.ones(1, 1024)))) - before
+        return peak, [cache[-2:].sum().item() for cache in caches]
+
+    eager, expected = peak_and_sums(lambda run: run)
+    graph, sums = peak_and_sums(lamina.compile(fullgraph=True))
+    assert sums == expected and graph <= 1.2 * eager
