@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from lamina._C import symbolic as core
+from lamina._core._marks import pure
 from lamina._core._messages import is_for_message
 
 # A float that is exactly the rounded quotient of two integers. Its floor is then their floor
@@ -185,6 +186,7 @@ class _Symbolic:
 
     __slots__ = ("_expression", "_ratio")
 
+    @pure  # The core makes them too, and what native code makes is not known to be new.
     def __init__(self, expression: core.Expression) -> None:
         self._expression = expression
         self._ratio: _Ratio | None = None

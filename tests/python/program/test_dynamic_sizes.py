@@ -338,3 +338,12 @@ def test_gradients_have_dynamic_sizes_too():
         x, weights = lamina.randn(size, 3), lamina.randn(size, 4)
         expected = lamina.autograd.grad(model(x), list(model.parameters()), weights)
         assert_close(tuple(program(x, weights)[1].values()), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_an_arm_may_compute_with_sizes():
+    def model(x):
+        if x.sum() > 0:
+            x = x * (len(x) / 3 - x.shape[0] * 0.7) * -(x.numel() / 2)
+        return x * 1
+
+    check(model, "f32[N,3]", [1, 2, 7, 100])
