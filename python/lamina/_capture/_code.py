@@ -27,8 +27,8 @@ class Known:
     def __init__(self, code: CodeType) -> None:
         # Only such code may branch on a tensor, and so is worth rewriting. All code is watched.
         self.is_users = not _is_library_file(code.co_filename)
-        self.has_tried_twin = False
-        self.twin: CodeType | None = None
+        self.has_tried_rewriting = False
+        self.rewritten: CodeType | None = None
         self.bytecode: _cpython.Bytecode | None = None
         self.watcher = weakref.ref(code, functools.partial(_known.pop, id(code)))
 

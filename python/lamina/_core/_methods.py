@@ -18,7 +18,7 @@ from lamina._core._functions import (
     statistics,
     views,
 )
-from lamina._core._functions.support import in_place, overwriting, reviewing
+from lamina._core._functions.support import in_place, overwriting, view_in_place
 from lamina._core._operators import Operators
 
 
@@ -389,17 +389,17 @@ class Methods(Operators):
     split = views.split_method
     split_with_sizes = views.split_with_sizes
     squeeze = views.squeeze
-    squeeze_ = reviewing(views.squeeze)
+    squeeze_ = view_in_place(views.squeeze)
     swapaxes = views.swapaxes
     swapdims = views.swapdims
     t = views.t
-    t_ = reviewing(views.t)
+    t_ = view_in_place(views.t)
     tensor_split = views.tensor_split
     transpose = views.transpose
-    transpose_ = reviewing(views.transpose)
+    transpose_ = view_in_place(views.transpose)
     unbind = views.unbind
     unflatten = views.unflatten
     unfold = views.unfold
     unsqueeze = views.unsqueeze
-    unsqueeze_ = reviewing(views.unsqueeze)
+    unsqueeze_ = view_in_place(views.unsqueeze)
     view = views.view

@@ -1,4 +1,7 @@
-"""Ctrl-C. Delays are in the main thread's processor time, which other load cannot stretch."""
+"""Ctrl-C. Delays are in the main thread's processor time, which other load cannot stretch.
+
+PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
+"""
 
 import gc
 import itertools

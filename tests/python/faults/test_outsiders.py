@@ -1,4 +1,7 @@
-"""Signal handlers and other threads are no part of a compiled call. They see computed state."""
+"""Signal handlers and other threads are no part of a compiled call. They see computed state.
+
+PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
+"""
 
 import signal
 import threading

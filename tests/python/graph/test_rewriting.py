@@ -209,7 +209,7 @@ def test_every_function_of_a_large_module_can_be_rewritten(module):
         if inspect.isfunction(value) and value.__code__.co_filename == module.__file__
     ]
     assert len(functions) > 20
-    assert [f.__qualname__ for f in functions if calls._make_twin(f) is None] == []
+    assert [f.__qualname__ for f in functions if calls._rewrite(f) is None] == []
 
 
 def test_explain_says_why_it_compiled_again():

@@ -1,4 +1,7 @@
-"""A `while` on a tensor is one loop in one graph."""
+"""A `while` on a tensor is one loop in one graph.
+
+PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
+"""
 
 import os
 import signal

@@ -1,4 +1,7 @@
-"""A loaded program behaves as the function that it was made from."""
+"""A loaded program behaves as the function that it was made from.
+
+PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
+"""
 
 import copy
 import random

@@ -4,7 +4,7 @@ A call can read or change only what it can reach, from its function and argument
 its instructions use. If all of that is plain data and pure code, is the same after the call as
 before, and is the same again at a later call, then that call would go the same way.
 
-    footprint    watches one call, and notes the names that it uses
+    read_set     watches one call, and notes the names that it uses
     snapshot     follows those names, and turns what it finds into guards
     natives      what is known about objects that are not written in Python
     result       how to build a call's result from new tensors

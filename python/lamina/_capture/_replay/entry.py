@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina._C import replay as core
-from lamina._capture._replay.footprint import Declined
+from lamina._capture._replay.read_set import Declined
 from lamina._capture._replay.result import Builder, Result
 from lamina._capture._replay.snapshot import Label, Snapshot
 from lamina._core import _random

@@ -34,7 +34,7 @@ class Declined(Exception):
 
 
 @dataclass
-class Footprint:
+class ReadSet:
     """What a call has used. It holds none of the user's objects, and names a few by their `id`."""
 
     codes: dict[int, CodeType] = field(default_factory=dict)  # Those that have run.
@@ -57,10 +57,10 @@ class Footprint:
         return not _OPENING.isdisjoint(self.attributes)
 
     def has_run(self, code: CodeType) -> bool:
-        """Itself, or as a twin."""
-        return id(code) in self.codes or id(known(code).twin) in self.codes
+        """Itself, or rewritten."""
+        return id(code) in self.codes or id(known(code).rewritten) in self.codes
 
-    def absorb(self, other: "Footprint") -> bool:
+    def absorb(self, other: "ReadSet") -> bool:
         """Adds what another call has used. Returns whether any of it is new."""
         size = self._size()
         self.codes |= other.codes
@@ -103,7 +103,7 @@ class _Run:
 
 class _Observer:
     def __init__(self) -> None:
-        self.footprint = Footprint()
+        self.read_set = ReadSet()
         self._runs: dict[int, _Run] = {}
 
     @unwatched
@@ -146,10 +146,10 @@ class _Observer:
         if name.endswith(("attr", "attr__", "attribute__")) and type(second) is str:
             return Use("attribute", second)
         if arguments and name in ("__hash__", "hash", "id"):
-            self.footprint.identified.add(id(first))
+            self.read_set.identified.add(id(first))
         elif arguments and name in ("dir", "vars"):
             owner = first if issubclass(type(first), type | ModuleType) else type(first)
-            self.footprint.opened.add(id(owner))
+            self.read_set.opened.add(id(owner))
         elif name.startswith("format") and isinstance(first, str):
             return Use("refused", "a format string reads attributes") if _has_dot(first) else None
         elif name in _OPENING:
@@ -160,32 +160,32 @@ class _Observer:
 
     def finish(self) -> None:
         for run in self._runs.values():
-            self.footprint.codes[id(run.code)] = run.code
+            self.read_set.codes[id(run.code)] = run.code
             for offset, use in run.uses:
                 self._note(run, offset, use)
 
     def _note(self, run: _Run, offset: int, use: Use) -> None:
-        footprint, name = self.footprint, use.name
-        if name not in footprint.places:
-            footprint.places[name] = run.place_of(offset)
+        read_set, name = self.read_set, use.name
+        if name not in read_set.places:
+            read_set.places[name] = run.place_of(offset)
         if use.kind == "refused":
-            footprint.refusal = footprint.refusal or (run.place_of(offset), name)
+            read_set.refusal = read_set.refusal or (run.place_of(offset), name)
         elif use.kind == "attribute":
-            footprint.attributes.add(name)
+            read_set.attributes.add(name)
             scalar = RuntimeScalar.by_attribute.get(name)
             if scalar is not None and not any(run.code is user for user in scalar.users):
-                footprint.constants.add(name)
+                read_set.constants.add(name)
             if name in _HIDDEN:
-                footprint.refusal = footprint.refusal or (run.place_of(offset), f"it uses `{name}`")
+                read_set.refusal = read_set.refusal or (run.place_of(offset), f"it uses `{name}`")
         elif use.kind == "cell":
-            footprint.cells.add(name)
+            read_set.cells.add(name)
         elif use.kind == "import":
-            footprint.imports.update((name, name.partition(".")[0]))
+            read_set.imports.update((name, name.partition(".")[0]))
         else:
             for own, builtins in run.namespaces.values():
                 for namespace in (own,) if name in own else (own, builtins):
-                    footprint.namespaces[id(namespace)].add(name)
-                    footprint.modules[id(namespace)] = namespace.get("__name__")
+                    read_set.namespaces[id(namespace)].add(name)
+                    read_set.modules[id(namespace)] = namespace.get("__name__")
 
 
 def _reflects(function: Any) -> bool:
@@ -200,11 +200,11 @@ def _has_dot(template: str) -> bool:
     return any("." in (name or "") or (spec and _has_dot(spec)) for _, name, spec, _ in fields)
 
 
-def watch[T](body: Callable[[], T]) -> tuple[T, Footprint]:
+def watch[T](body: Callable[[], T]) -> tuple[T, ReadSet]:
     """Calls `body`, and gives its result and what it has used."""
     observer = _Observer()
     observed = monitor.observe(body, observer.on_start, observer.on_instruction)
     if observed is None:
-        return body(), Footprint(refusal=("", "another thread or tool keeps it from being watched"))
+        return body(), ReadSet(refusal=("", "another thread or tool keeps it from being watched"))
     observer.finish()
-    return observed[0], observer.footprint
+    return observed[0], observer.read_set

@@ -8,7 +8,7 @@ from typing import Any
 from lamina import _C
 from lamina._C import replay as core
 from lamina._capture._replay.entry import Entry, Recording, Root
-from lamina._capture._replay.footprint import Declined, Footprint, watch
+from lamina._capture._replay.read_set import Declined, ReadSet, watch
 from lamina._capture._replay.snapshot import Snapshot
 from lamina._capture._staging import call_staged
 from lamina._core._marks import hook
@@ -18,7 +18,7 @@ from lamina._core._marks import hook
 _FIRST_WAIT = 3
 _LONGEST_WAIT = 8192
 _REPLAYS_THAT_PAY = 64
-_MOST_WATCHED = 5  # Calls in a row, until their footprint has stopped growing.
+_MOST_WATCHED = 5  # Calls in a row, until their read set has stopped growing.
 _MOST_ENTRIES = 4
 _OFFSET_READERS = ("as_strided", "storage_offset")
 
@@ -33,7 +33,7 @@ class Replayer:
         self._difference: tuple[str, str] | None = None  # Between the latest two entries.
         self._entries: tuple[Entry, ...] = ()  # The latest to be used comes first.
         self._wait = self._countdown = _FIRST_WAIT
-        self._footprint: Footprint | None = None
+        self._read_set: ReadSet | None = None
         self._watched = 0
         self._replays_at_last_attempt = self._replays_at_last_entry = 0
 
@@ -73,29 +73,29 @@ class Replayer:
 
     def _watch(self, root: Root) -> Any:
         """The first call only finds the names, which a snapshot before the next one follows."""
-        footprint, self._footprint = self._footprint, None
+        read_set, self._read_set = self._read_set, None
         watched, self._watched = self._watched + 1, 0
         attempt = self._wait, self._countdown, self._replays_at_last_attempt
         self._back_off()  # Now, since the call may raise.
         body = functools.partial(call_staged, self.capture, *root)
         snapshot = recording = None
-        if footprint is not None:
-            prepared = self._attempt(functools.partial(_prepare, root, footprint))
+        if read_set is not None:
+            prepared = self._attempt(functools.partial(_prepare, root, read_set))
             if prepared is None:
                 return body()
             snapshot, recording = prepared
             body = functools.partial(recording.call, body)
         result, used = watch(body)
 
-        footprint = footprint or Footprint()
-        has_grown = footprint.absorb(used)
+        read_set = read_set or ReadSet()
+        has_grown = read_set.absorb(used)
         if used.refusal is not None:
             self._obstacle = used.refusal
         elif not has_grown and snapshot is not None and recording is not None:
             snapshot.pin(used.identified)
             self._add(snapshot, recording, root, result)
         elif watched < _MOST_WATCHED:
-            self._footprint, self._watched = footprint, watched
+            self._read_set, self._watched = read_set, watched
             self._wait, self._countdown, self._replays_at_last_attempt = attempt
         else:
             self._obstacle = "", "it runs other code on each call"
@@ -146,12 +146,12 @@ def _described(error: Exception) -> tuple[str, str]:
     return "", f"looking at what it uses has raised {error!r}"
 
 
-def _prepare(root: Root, footprint: Footprint) -> tuple[Snapshot, Recording]:
-    snapshot = _snapshot(root, footprint)
-    reads_offsets = not footprint.attributes.isdisjoint(_OFFSET_READERS)
+def _prepare(root: Root, read_set: ReadSet) -> tuple[Snapshot, Recording]:
+    snapshot = _snapshot(root, read_set)
+    reads_offsets = not read_set.attributes.isdisjoint(_OFFSET_READERS)
     return snapshot, Recording(snapshot.guards, root, reads_offsets)
 
 
-def _snapshot(root: Root, footprint: Footprint) -> Snapshot:
-    snapshot = Snapshot(root, footprint)
-    return Snapshot(root, footprint, rates_vary=False) if snapshot.has_shared_groups() else snapshot
+def _snapshot(root: Root, read_set: ReadSet) -> Snapshot:
+    snapshot = Snapshot(root, read_set)
+    return Snapshot(root, read_set, rates_vary=False) if snapshot.has_shared_groups() else snapshot

@@ -7,7 +7,7 @@ from typing import Any
 from lamina import _C
 from lamina._C import replay as core
 from lamina._capture._replay import natives
-from lamina._capture._replay.footprint import Declined
+from lamina._capture._replay.read_set import Declined
 from lamina._core import _types
 from lamina._core._tensor import Tensor
 

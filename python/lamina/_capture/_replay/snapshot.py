@@ -1,4 +1,4 @@
-"""Finds all that a call with some footprint can reach, and makes guards of it."""
+"""Finds all that a call with some read set can reach, and makes guards of it."""
 
 import _thread
 import abc
@@ -14,7 +14,7 @@ from lamina import _C, _core
 from lamina._C import replay as core
 from lamina._capture._code import Rewritten, known
 from lamina._capture._replay import natives
-from lamina._capture._replay.footprint import Declined, Footprint
+from lamina._capture._replay.read_set import Declined, ReadSet
 from lamina._capture._speculation.effects import Effect, effect_of, name_of
 from lamina._core import _types
 from lamina._core._marks import RuntimeScalar
@@ -51,32 +51,32 @@ class Label(NamedTuple):
 class Snapshot:
     """Holds the objects that it has found, so it should not outlive the call."""
 
-    def __init__(self, root: object, footprint: Footprint, *, rates_vary: bool = True) -> None:
+    def __init__(self, root: object, read_set: ReadSet, *, rates_vary: bool = True) -> None:
         self.guards = core.new_guards()
         # Functions without arguments, and what each must go on returning.
         self.settings: dict[Callable[[], object], object] = {}
         # For each random generator, its position among the picks and that among the variables.
         self.generators: list[tuple[int, int]] = []
 
-        self._footprint = footprint
-        self._names = frozenset(footprint.attributes | {"__getattr__"})
-        self._opens_all = footprint.opens_all()
+        self._read_set = read_set
+        self._names = frozenset(read_set.attributes | {"__getattr__"})
+        self._opens_all = read_set.opens_all()
         self._rates_vary = rates_vary
         self._nodes = [_Node(root, "", False)]
         self._positions = {id(root): 0}
         self._links: Counter[int] = Counter()
         # The dicts that hold a `RuntimeScalar`, and the lists of them, each with its key.
         self._groups: dict[int, str] = {}
-        self._filters = {key: frozenset(names) for key, names in footprint.namespaces.items()}
+        self._filters = {key: frozenset(names) for key, names in read_set.namespaces.items()}
         self._added = self._part_count = self._variable_count = 0
 
         for kind in (Tensor, _types.Size, _types.device, _types.dtype):
             self._keep(kind)  # The core makes their instances.
-        if footprint.imports:
-            self._filters[id(sys.modules)] = frozenset(footprint.imports)
+        if read_set.imports:
+            self._filters[id(sys.modules)] = frozenset(read_set.imports)
             self._keep(sys.modules)
         self._add_all()
-        for namespace in footprint.namespaces.keys() - self._positions.keys():
+        for namespace in read_set.namespaces.keys() - self._positions.keys():
             self._keep(self._module_namespace(namespace))
         self._add_all()
         self._require_all_code_found()
@@ -92,7 +92,7 @@ class Snapshot:
 
     def labels(self) -> list[Label]:
         """For each node, what a message can say of it."""
-        places = self._footprint.places
+        places = self._read_set.places
         return [
             Label(
                 places.get(name, ""),
@@ -104,7 +104,7 @@ class Snapshot:
 
     def _module_namespace(self, identity: int) -> dict[str, Any]:
         """The globals of code that lamina itself has called."""
-        module = sys.modules.get(str(self._footprint.modules[identity]))
+        module = sys.modules.get(str(self._read_set.modules[identity]))
         if module is None or id(vars(module)) != identity:
             raise Declined("", "it runs a function that it cannot be seen to reach")
         return vars(module)
@@ -113,11 +113,12 @@ class Snapshot:
         """Code that only the core holds, or that a signal has run, may use what is not guarded."""
         functions = (value for value, _, _ in self._nodes if type(value) is types.FunctionType)
         found = {id(function.__code__) for function in functions}
-        codes = self._footprint.codes.values()
+        codes = self._read_set.codes.values()
         found.update(id(constant) for code in codes for constant in code.co_consts)
         for code in codes:
-            is_twin = bool(code.co_consts) and code.co_consts[-1] is Rewritten
-            is_made = is_twin or code.co_qualname.startswith("__create_fn__.")  # By `dataclass`.
+            is_rewritten = bool(code.co_consts) and code.co_consts[-1] is Rewritten
+            is_dataclass = code.co_qualname.startswith("__create_fn__.")
+            is_made = is_rewritten or is_dataclass
             if id(code) not in found and not is_made and known(code).is_users:
                 raise Declined("", f"it runs `{code.co_qualname}`, which it does not name")
 
@@ -162,7 +163,7 @@ class Snapshot:
         return self._node(value, name)
 
     def _declined(self, name: str, reason: str) -> Declined:
-        return Declined(self._footprint.places.get(name, ""), reason)
+        return Declined(self._read_set.places.get(name, ""), reason)
 
     def _add_all(self) -> None:
         while self._added < len(self._nodes):
@@ -191,7 +192,7 @@ class Snapshot:
         self._keep(_thread._local.__getattribute__(value, "__dict__"))  # type: ignore[arg-type]
 
     def _names_of(self, value: Any) -> frozenset[str] | None:
-        kind, opened = type(value), self._footprint.opened
+        kind, opened = type(value), self._read_set.opened
         if kind is dict:
             return self._filters.get(id(value))
         if self._opens_all or id(kind) in opened or id(value) in opened:
@@ -207,7 +208,7 @@ class Snapshot:
         if type(name) is not str or not name.startswith("__") or not name.endswith("__"):
             return False
         if type(item) is types.FunctionType:
-            return self._footprint.has_run(item.__code__)
+            return self._read_set.has_run(item.__code__)
         return callable(item) or hasattr(type(item), "__get__")
 
     def _rules_of_contents(self, value: Any, parts: list[Any], name: str) -> list[int]:
@@ -228,7 +229,7 @@ class Snapshot:
 
     def _rules_of_function(self, function: types.FunctionType, parts: list[Any]) -> list[int]:
         code, name, defaults, keywords, own, built_in, *cells = parts
-        if not self._footprint.has_run(code):
+        if not self._read_set.has_run(code):
             return [core.EQUAL, core.EQUAL] + [core.ANYTHING] * (len(parts) - 2)
         return [
             core.EQUAL,
@@ -240,7 +241,7 @@ class Snapshot:
                 for namespace in (own, built_in)
             ),
             *(
-                self._node(cell, variable) if variable in self._footprint.cells else core.ANYTHING
+                self._node(cell, variable) if variable in self._read_set.cells else core.ANYTHING
                 for variable, cell in zip(code.co_freevars, cells, strict=True)
             ),
         ]
@@ -253,7 +254,7 @@ class Snapshot:
             if type(item) is float and type(key) is str and key == varying:
                 rules.append(self._variable())
             elif value is vars(builtins) and Effect.REFLECTS in (effect_of(item) or Effect.NONE):
-                rules.append(core.EQUAL)  # The footprint knows what it is called on.
+                rules.append(core.EQUAL)  # The read set knows what it is called on.
             else:
                 rules.append(self._rule_of_item(item, key if is_namespace else name))
         return rules
@@ -265,7 +266,7 @@ class Snapshot:
         for key, item in zip(parts[::2], parts[1::2], strict=True):
             rules.append(self._rule(key, ""))
             # An object that is opened may have any attribute read by any code.
-            is_free = names is not None and key not in self._footprint.constants
+            is_free = names is not None and key not in self._read_set.constants
             scalar = RuntimeScalar.by_attribute.get(key) if is_free else None
             if scalar is not None and scalar.key is None and type(value) is _core.Generator:
                 rules.append(self._variable())

@@ -75,12 +75,12 @@ def _refuse(target: object) -> None:
 
 
 def _may_have_iterators(container: object) -> bool:
-    return thread.journal is not None and id(container) not in thread.journal.private
+    return thread.undo_log is not None and id(container) not in thread.undo_log.private
 
 
 def _has_other_threads() -> bool:
     """In an arm: whether any could see what it writes. `fullgraph=True` accepts that."""
-    return thread.journal is not None and threading.active_count() > 1 and not core.is_fullgraph()
+    return thread.undo_log is not None and threading.active_count() > 1 and not core.is_fullgraph()
 
 
 def before_replacing(old: object, new: object = None) -> None:
@@ -132,7 +132,7 @@ def _before_dict_change(
         keys, before = [key for each in (*arguments, keywords) for key in each], before_entry_write
     elif name == "_count_elements" and _is_plain(arguments[0]):
         keys, before = list(arguments[0]), before_entry_write
-    elif name in ("clear", "move_to_end", "popitem") and thread.journal is None:
+    elif name in ("clear", "move_to_end", "popitem") and thread.undo_log is None:
         order = Order(mapping)
         note(order)
         keys, before = list(order.read()), before_entry_write
@@ -160,9 +160,9 @@ def before_entry_removal(place: Entry) -> None:
     if place.read() is UNBOUND:
         return
     before_replacing(place.read())
-    if thread.journal is None:
+    if thread.undo_log is None:
         note(Order(place.target))
-    elif thread.journal.before.get(place.key, (place, None))[1] is not UNBOUND:
+    elif thread.undo_log.before.get(place.key, (place, None))[1] is not UNBOUND:
         core.before_irreversible(f"removes {place}")
     note(place)
 
@@ -176,7 +176,7 @@ def _before_set_change(items: set[Any], item: Any, adds: bool) -> None:
         place = Member(items, item, "an item of a set")
         if place.read() == adds:
             return
-        if thread.journal is not None:
+        if thread.undo_log is not None:
             _refuse(items)  # Its order depends on all that it has ever held.
         hash(item)
         note(place)

@@ -145,7 +145,7 @@ def _enter(instruction: Instruction, manager: object) -> None:
 def _suspend(instruction: Instruction, value: object) -> None:
     calls.before_step(value)
     # Its cleanup would be undone, or run later for what was undone. An arm closes its generators.
-    if thread.journal is None:
+    if thread.undo_log is None:
         core.before_irreversible("runs a generator that yields inside a `try` or `with`")
 
 

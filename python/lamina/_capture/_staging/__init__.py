@@ -1,11 +1,11 @@
 """Staging: Python's control flow on tensors that the graph has yet to compute.
 
-Inside a compiled call, each function of the user's is replaced by a twin that calls `hooks`. On
+Inside a compiled call, each function of the user's is rewritten to call `hooks`. On
 Python values the hooks do what Python does. On a pending tensor they run every arm of the statement
 as a trial, and merge the results. `_speculation` watches the arms. A trial that would do something
 irreversible is abandoned: its work is undone, the graph breaks, and Python takes the real path.
 
-    source -> desugar -> rewrite     make a function's twin; `flow` and `sites` find the arms
+    source -> desugar -> rewrite     rewrite a function; `flow` and `sites` find the arms
     calls                            which function a call runs
     control, loops, sequences        the trials, which `merge` joins
     iteration                        the rest of a `for` loop, for an arm that leaves it

@@ -1,4 +1,4 @@
-"""Decides what a call really runs: a function, or its twin."""
+"""Decides what a call really runs: a function, or its rewritten form."""
 
 import functools
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 from lamina._C import monitor
 from lamina._capture._code import known
-from lamina._capture._staging.rewrite import twin_code
+from lamina._capture._staging.rewrite import rewritten_code
 from lamina._capture._staging.source import find_definition
 from lamina._capture._staging.syntax import names_in
 from lamina._core._marks import unwatched
@@ -43,15 +43,15 @@ def _python_function(function: FunctionType) -> FunctionType:
     entry = known(function.__code__)
     if not entry.is_users and not (function.__closure__ and _wraps_user_code(function)):
         return function
-    if not entry.has_tried_twin:
-        entry.twin, entry.has_tried_twin = _make_twin(function), True
-    if entry.twin is None:
+    if not entry.has_tried_rewriting:
+        entry.rewritten, entry.has_tried_rewriting = _rewrite(function), True
+    if entry.rewritten is None:
         return function
-    twin = FunctionType(
-        entry.twin, function.__globals__, None, function.__defaults__, function.__closure__
+    rewritten = FunctionType(
+        entry.rewritten, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
+    rewritten.__kwdefaults__ = function.__kwdefaults__
+    return rewritten
 
 
 def _wraps_user_code(function: FunctionType) -> bool:
@@ -59,7 +59,7 @@ def _wraps_user_code(function: FunctionType) -> bool:
     return wrapped is not None and known(wrapped).is_users
 
 
-def _make_twin(function: FunctionType) -> CodeType | None:
+def _rewrite(function: FunctionType) -> CodeType | None:
     code = function.__code__
     if code.co_flags & _IS_ASYNC or monitor.is_marked(code):
         return None
@@ -67,7 +67,7 @@ def _make_twin(function: FunctionType) -> CodeType | None:
     if definition is None or _LOOKS_AT_ITS_FRAME & names_in([definition.node]):
         return None
     try:
-        twin = twin_code(definition, code)
+        rewritten = rewritten_code(definition, code)
     except (RecursionError, SyntaxError):  # It nests too deeply once it has hooks.
         return None
-    return twin if twin.co_freevars == code.co_freevars else None
+    return rewritten if rewritten.co_freevars == code.co_freevars else None

@@ -55,12 +55,12 @@ def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
         is_condition = isinstance(value, Truth) and site.jump is not ast.Return
         return value.value if is_condition else value
 
-    return work() if thread.journal is not None else _attempt_or_break(site, work)
+    return work() if thread.undo_log is not None else _attempt_or_break(site, work)
 
 
 def attempt(work: Callable[[], Any]) -> tuple[Any, str]:
     """The result of a trial, or NOT_STAGED and the reason. An inner one ends all around it."""
-    if thread.journal is not None:
+    if thread.undo_log is not None:
         return work(), ""
     budget.depth = budget.arms = 0
     try:
@@ -122,8 +122,8 @@ def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tup
         refuse("the new keys or attributes, or their order, depend on the path; assign them first")
     private = trial.private - {id(place.target) for place in places.values()}
     for outcome in outcomes:
-        private |= outcome.journal.fresh.keys()
-        keep_fresh(list(outcome.journal.fresh.values()))
+        private |= outcome.undo_log.fresh.keys()
+        keep_fresh(list(outcome.undo_log.fresh.values()))
     merger = Merger(chooser(flag), private, flag.device)
     writes: Writes = []
     for key, place in places.items():

@@ -38,12 +38,12 @@ def iterator(items: Any) -> Iterator[Any]:
 @unwatched
 def _count_makers(value: object) -> int:
     """The references that say that it is fresh. Outside a trial, these are simply dropped."""
-    if thread.journal is None and core.is_speculating():
+    if thread.undo_log is None and core.is_speculating():
         monitor.forget_fresh()
-    journal, count = thread.journal, 0
-    while journal is not None:
-        count += id(value) in journal.fresh
-        journal = journal.outer
+    undo_log, count = thread.undo_log, 0
+    while undo_log is not None:
+        count += id(value) in undo_log.fresh
+        undo_log = undo_log.outer
     return count
 
 

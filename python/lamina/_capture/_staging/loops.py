@@ -45,7 +45,7 @@ def stage_loop(
 
     def join(outcome: Outcome, combine: Callable[[Sequence[Any]], Any]) -> State:
         mutated = {id(place.target) for place, _ in outcome.state.values()}
-        merger = Merger(combine, (private - mutated) | outcome.journal.fresh.keys(), flag.device)
+        merger = Merger(combine, (private - mutated) | outcome.undo_log.fresh.keys(), flag.device)
         state: State = {}
         for key, (place, after) in outcome.state.items():
             before = entry[key][1] if key in entry else place.read()
@@ -69,7 +69,7 @@ def stage_loop(
         outcomes.append(outcome)
         if outcome.raises:
             refuse("its body always raises")
-        if core.risk() != risk and trial.visible_writes(outcome.journal):
+        if core.risk() != risk and trial.visible_writes(outcome.undo_log):
             refuse("it changes Python's state, and has something that can raise")
         changes: list[tuple[Any, Any]] = []
 

@@ -168,8 +168,8 @@ class Merger:
 
 def keep_fresh(objects: Sequence[Any]) -> None:
     """What an arm has made, so has the arm around it."""
-    if thread.journal is not None:
-        thread.journal.fresh.update((id(value), value) for value in objects)
+    if thread.undo_log is not None:
+        thread.undo_log.fresh.update((id(value), value) for value in objects)
 
 
 def _key(value: Any) -> Any:

@@ -38,7 +38,7 @@ _READS_OUTSIDE = (ast.Attribute, ast.Call, ast.In, ast.NotIn, ast.Subscript)
 hooks: object = None
 
 
-def twin_code(definition: Definition, code: CodeType) -> CodeType:
+def rewritten_code(definition: Definition, code: CodeType) -> CodeType:
     """The code of the function with hooks. It takes the same closure."""
     body = desugar(definition.node, "__class__" in code.co_freevars)
     nodes = list(walk_own(body))
@@ -54,8 +54,8 @@ def twin_code(definition: Definition, code: CodeType) -> CodeType:
     function = at(definition.node, define(definition.name, (), rewriter.function(body)))
     function.args = definition.node.args
     function.lineno = code.co_firstlineno
-    twin = rewriter.link(definition.compile(function, code.co_freevars))
-    return twin.replace(co_qualname=code.co_qualname)
+    rewritten = rewriter.link(definition.compile(function, code.co_freevars))
+    return rewritten.replace(co_qualname=code.co_qualname)
 
 
 def arm_code(site: Site, arm: Arm, variables: Sequence[str], live: frozenset[str]) -> CodeType:

@@ -115,9 +115,6 @@ def _match(code: CodeType, module: ast.Module, imported: frozenset[str]) -> Defi
                 break  # Another lambda on the same line.
             if compiled.replace(co_flags=code.co_flags) == code:
                 return definition
-            # pytest has rewritten the `assert`s, so only the names can be compared.
-            if "@pytest_ar" in code.co_names and set(compiled.co_names) <= set(code.co_names):
-                return definition
     return None
 
 

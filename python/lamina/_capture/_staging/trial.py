@@ -17,7 +17,7 @@ from lamina._capture._staging.rewrite import arm_code
 from lamina._capture._staging.sites import Arm, Site
 from lamina._capture._staging.syntax import is_temporary, names_in
 from lamina._core._marks import unwatched, watched
-from lamina._core._undo.log import Journal, State, note, thread
+from lamina._core._undo.log import State, UndoLog, note, thread
 from lamina._core._undo.places import Place, Variable, restore
 
 # Recursion on a tensor would never end, since every arm is followed.
@@ -41,7 +41,7 @@ class Outcome:
     """What an arm would have done."""
 
     state: State
-    journal: Journal
+    undo_log: UndoLog
     value: Any = None
     raises: bool = False
 
@@ -80,17 +80,17 @@ class Trial:
         """Runs an arm, after setting the places in `start`, and undoes all that."""
         if budget.depth >= _DEEPEST or budget.arms >= _MOST_ARMS:
             refuse("it has too many paths, as recursion or a long loop with an exit has")
-        journal = Journal(self.variables, self._local, self._dies_with_frame)
+        undo_log = UndoLog(self.variables, self._local, self._dies_with_frame)
         start = list(start)
         for place, _ in start:
-            journal.note(place)
+            undo_log.note(place)
         restore(start)
-        outcome = Outcome({}, journal)
-        outer, thread.journal = thread.journal, journal
+        outcome = Outcome({}, undo_log)
+        outer, thread.undo_log = thread.undo_log, undo_log
         budget.depth += 1
         budget.arms += 1
         try:
-            outcome.value = monitor.call_arm(lambda: _run_arm(function, journal), journal.fresh)
+            outcome.value = monitor.call_arm(lambda: _run_arm(function, undo_log), undo_log.fresh)
         except core.Abandoned:
             raise
         except BaseException as error:
@@ -101,22 +101,22 @@ class Trial:
             raise_later(error)
         finally:
             budget.depth -= 1
-            thread.journal = outer
-            outcome.state = journal.undo()
-        if journal.keeps_generator and not outcome.raises:
+            thread.undo_log = outer
+            outcome.state = undo_log.undo()
+        if undo_log.keeps_generator and not outcome.raises:
             refuse("it keeps a generator that it has begun to step")
         # If an op fails, all that the statement did to Python's state is undone as one.
-        if any(risk != core.risk() for risk in self.visible_writes(journal).values()):
+        if any(risk != core.risk() for risk in self.visible_writes(undo_log).values()):
             refuse("it changes Python's state before something that can raise")
         return outcome
 
-    def visible_writes(self, journal: Journal) -> dict[Hashable, int]:
-        """Those of `Journal.shared` that would outlast an exception."""
-        unseen = () if journal.shows_objects else self._dies_with_frame
+    def visible_writes(self, undo_log: UndoLog) -> dict[Hashable, int]:
+        """Those of `UndoLog.shared` that would outlast an exception."""
+        unseen = () if undo_log.shows_objects else self._dies_with_frame
         return {
             key: risk
-            for key, risk in journal.shared.items()
-            if id(journal.before[key][0].target) not in unseen
+            for key, risk in undo_log.shared.items()
+            if id(undo_log.before[key][0].target) not in unseen
         }
 
     def is_dead(self, place: Place) -> bool:
@@ -135,19 +135,19 @@ def _before_deferring(error: BaseException) -> None:
     held = list(carried_by(error))
     if held and budget.loops > 0:
         refuse("it raises an exception that holds values of one iteration; pass only a message")
-    journal = thread.journal if not all(map(is_tensor, held)) else None
-    while journal is not None:
-        journal.shows_objects = True
-        journal = journal.outer
+    undo_log = thread.undo_log if not all(map(is_tensor, held)) else None
+    while undo_log is not None:
+        undo_log.shows_objects = True
+        undo_log = undo_log.outer
 
 
 @watched
-def _run_arm(function: Callable[[], Any], journal: Journal) -> Any:
+def _run_arm(function: Callable[[], Any], undo_log: UndoLog) -> Any:
     try:
         return function()
     finally:
         # A generator's cleanup must be logged with what it cleans up.
-        for generator in _suspended_generators(journal):
+        for generator in _suspended_generators(undo_log):
             try:  # noqa: SIM105  `suppress` would be watched.
                 generator.close()
             except (Exception, core.Abandoned):  # Python ignores the first, and the tape knows.
@@ -155,11 +155,11 @@ def _run_arm(function: Callable[[], Any], journal: Journal) -> Any:
 
 
 @unwatched
-def _suspended_generators(journal: Journal) -> list[Any]:
-    generators = [each for each in journal.fresh.values() if type(each) is GeneratorType]
+def _suspended_generators(undo_log: UndoLog) -> list[Any]:
+    generators = [each for each in undo_log.fresh.values() if type(each) is GeneratorType]
     suspended = [each for each in generators if each.gi_suspended]
     # The table, both lists, `each` and the argument.
-    journal.keeps_generator = any(sys.getrefcount(each) > 5 for each in suspended)
+    undo_log.keeps_generator = any(sys.getrefcount(each) > 5 for each in suspended)
     return suspended
 
 

@@ -159,7 +159,7 @@ def overwriting[**P](function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     return _as_method(method, function)  # type: ignore[no-any-return]
 
 
-def reviewing[**P](function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def view_in_place[**P](function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """The in-place form of a function that gives a view: the tensor becomes that view."""
     call: Callable[..., Tensor] = function
 

@@ -32,7 +32,7 @@ def _swapped(state: State) -> State:
     return other
 
 
-class Journal:
+class UndoLog:
     """What one run of one arm has changed, and what it has made."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Journal:
         self.private = private
         self.keeps_generator = False
         self.shows_objects = False  # Through an exception, which may lead to private ones.
-        self.outer = thread.journal
+        self.outer = thread.undo_log
         self._local = local
 
     def note(self, place: Place) -> None:
@@ -98,7 +98,7 @@ class _Epochs(list[_Epoch]):
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.journal: Journal | None = None  # Of the innermost arm that is running.
+        self.undo_log: UndoLog | None = None  # Of the innermost arm that is running.
         self.epochs: weakref.ref[_Epochs] | None = None
 
 
@@ -107,8 +107,8 @@ thread = _Thread()
 
 def note(place: Place) -> None:
     """Announces a write."""
-    if thread.journal is not None:
-        thread.journal.note(place)
+    if thread.undo_log is not None:
+        thread.undo_log.note(place)
     elif risk := core.risk():
         epochs = thread.epochs() if thread.epochs else None
         if not epochs:
@@ -130,5 +130,5 @@ def note_attribute(owner: object, name: str) -> None:
 @unwatched
 def outside_arms(action: str) -> None:
     """Abandons the trial, if there is one. `action` is such as "uses a MapTensor"."""
-    if thread.journal is not None:
+    if thread.undo_log is not None:
         core.break_graph(f"it {action}")
