@@ -1,3 +1,8 @@
+"""Training on a GPU.
+
+PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
+"""
+
 import functools
 
 import pytest
@@ -76,10 +81,7 @@ def test_mixed_precision_skips_a_step_that_overflows(gpu, in_mode):
 
 
 def test_a_step_on_a_map_takes_memory_for_its_batch_alone(gpu):
-    
-
-PYTEST_DONT_REWRITE, since an `assert` is staged only if the bytecode is that of its source.
-"""A copy of the rows or of their state would make a step as slow as the map is large."""
+    """A copy of the rows or of their state would make a step as slow as the map is large."""
     model = nn.Sequential(lamina.MapTensor(64), nn.Linear(64, 3)).to(gpu)
     model[0][lamina.arange(2000)] = 1
     optimizer = optim.Adam(model.parameters())
