@@ -14,6 +14,7 @@ Treatment ForLibrary(const ir::Signature& op) {
   const bool has_empty =
       llvm::any_of(op.types(), [](const auto* type) { return type->is_empty(); });
   if (has_empty || !IsFloat(dtype)) return Treatment::kExpand;
+  if (IsFloat8(dtype)) return Treatment::kWiden;
   if (op.device().value_or(Device{}).is_cuda() || dtype == DType::kFloat32) return Treatment::kKeep;
   // oneDNN has half types on few processors, and f64 on none.
   return IsHalf(dtype) ? Treatment::kWiden : Treatment::kExpand;

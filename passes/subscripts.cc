@@ -51,7 +51,8 @@ std::optional<Selection> SelectPositions(std::string_view kind, int64_t length, 
   const std::optional<ir::Range> range = ConstantRange(index);
   if (!range) {
     const mlir::Type type = index.getType();
-    if (IsScalar(type) ? !IsFloat(ir::TypeOf(index).dtype) : mlir::isa<ir::SliceType>(type))
+    if (IsScalar(type) ? !IsFloatOrComplex(ir::TypeOf(index).dtype)
+                       : mlir::isa<ir::SliceType>(type))
       return std::nullopt;
     Fail(ErrorKind::kType, kind, " indices must be integers or slices, but got ", Describe(type));
   }

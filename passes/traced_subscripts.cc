@@ -164,7 +164,7 @@ class TracedResolver {
     ir::Value position = Scalar(Number(-1));
     for (const auto [i, key] : llvm::enumerate(dict_.getKeys()))
       position = ir::Where(Matches(key, index_), i, position);
-    const bool is_whole = IsScalar(index_.getType()) && !IsFloat(ir::TypeOf(index_).dtype);
+    const bool is_whole = IsScalar(index_.getType()) && !IsFloatOrComplex(ir::TypeOf(index_).dtype);
     std::string message = is_whole ? "the key {value} is not" : "the key is not";
     llvm::raw_string_ostream(message)
         << " among those that the dict is declared to have: "

@@ -205,7 +205,7 @@ Value* IntegerOp(Builder& b, ScalarOp op, DType dtype, Operands in) {
 }  // namespace
 
 Value* EmitArithmetic(Builder& b, ScalarOp op, DType dtype, Operands operands) {
-  if (IsHalf(dtype)) FailUnknown(op, dtype);
+  if (IsNarrowFloat(dtype)) FailUnknown(op, dtype);
   return IsFloat(dtype) ? FloatOp(b, op, dtype, operands) : IntegerOp(b, op, dtype, operands);
 }
 

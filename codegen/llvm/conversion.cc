@@ -1,6 +1,9 @@
 #include "codegen/llvm/conversion.h"
 
+#include <cmath>
 #include <limits>
+
+#include "runtime/base/float8.h"
 
 namespace lamina::codegen {
 namespace {
@@ -81,6 +84,50 @@ Value* SingleToHalf(Builder& b, Value* x, DType to) {
                        result);
 }
 
+// Moves an exponent from the bias of a float8 type to that of f32.
+int64_t RebiasOf(const DTypeTraits& traits) { return int64_t{127 - traits.exponent_bias} << 23; }
+
+Value* Float8ToSingle(Builder& b, Value* x, DType from) {
+  const DTypeTraits& traits = TraitsOf(from);
+  Value* bits = b.CreateZExt(x, b.TypeOf(DType::kInt32, WidthOf(x)));
+  const auto constant = [&](int64_t value) { return IntLike(bits, value); };
+  Value* magnitude = b.CreateAnd(bits, 0x7f);
+  Value* count = b.CreateSIToFP(magnitude, b.TypeOf(DType::kFloat32, WidthOf(x)));
+  const double least = std::ldexp(1.0, 1 - traits.exponent_bias - traits.fraction_bits);
+  Value* result = b.CreateSelect(
+      b.CreateICmpSLT(magnitude, constant(1 << traits.fraction_bits)),
+      AsBits(b, b.CreateFMul(count, FloatLike(count, least))),
+      b.CreateAdd(b.CreateShl(magnitude, 23 - traits.fraction_bits), constant(RebiasOf(traits))));
+  Value* is_special = traits.specials == Specials::kOneNan
+                          ? b.CreateICmpEQ(bits, constant(NanFloat8(from)))
+                          : b.CreateICmpSGT(magnitude, constant(GreatestFloat8(from)));
+  Value* special = b.CreateSelect(b.CreateICmpEQ(magnitude, constant(OverflowedFloat8(from))),
+                                  constant(kInfinityBits), constant(0x7fc00000));
+  result = b.CreateSelect(is_special, special, result);
+  return AsFloat(b, b.CreateOr(result, b.CreateShl(b.CreateAnd(bits, kFloat8Sign), 24)));
+}
+
+Value* SingleToFloat8(Builder& b, Value* x, DType to) {
+  const DTypeTraits& traits = TraitsOf(to);
+  Value* bits = AsBits(b, x);
+  const auto constant = [&](int64_t value) { return IntLike(bits, value); };
+  Value* magnitude = b.CreateAnd(bits, 0x7fffffff);
+  Value* normal = ShiftRounding(b, b.CreateSub(magnitude, constant(RebiasOf(traits))),
+                                23 - traits.fraction_bits);
+  // The ulp of this number is the least float8, so the addition does the rounding.
+  Value* large = FloatLike(x, std::ldexp(1.0, 24 - traits.exponent_bias - traits.fraction_bits));
+  Value* denormal =
+      b.CreateSub(AsBits(b, b.CreateFAdd(AsFloat(b, magnitude), large)), AsBits(b, large));
+  Value* least_normal = FloatLike(x, std::ldexp(1.0, 1 - traits.exponent_bias));
+  Value* rounded = b.CreateSelect(b.CreateFCmpOLT(AsFloat(b, magnitude), least_normal), denormal,
+                                  b.Least(normal, constant(OverflowedFloat8(to))));
+  Value* result = b.CreateOr(rounded, b.CreateAnd(b.CreateLShr(bits, 24), kFloat8Sign));
+  if (traits.specials == Specials::kOneNan)
+    result = b.CreateSelect(b.CreateIsNull(rounded), rounded, result);
+  return b.CreateTrunc(b.CreateSelect(b.CreateFCmpUNO(x, x), constant(NanFloat8(to)), result),
+                       b.TypeOf(to, WidthOf(x)));
+}
+
 // Unlike `llvm.fptosi.sat`, this stays in vector registers.
 Value* SaturateToInt64(Builder& b, Value* x) {
   using Limits = std::numeric_limits<int64_t>;
@@ -90,6 +137,14 @@ Value* SaturateToInt64(Builder& b, Value* x) {
   result = b.CreateSelect(b.CreateFCmpOGT(x, FloatLike(x, -0x1p63)), result,
                           IntLike(result, Limits::min()));
   return b.CreateSelect(b.CreateFCmpUNO(x, x), IntLike(result, 0), result);
+}
+
+// A float that is too large for an int64 may still fit.
+Value* SaturateToUInt64(Builder& b, Value* x) {
+  Value* half_range = FloatLike(x, 0x1p63);
+  Value* is_large = b.CreateFCmpOGE(x, half_range);
+  Value* rest = SaturateToInt64(b, b.CreateSelect(is_large, b.CreateFSub(x, half_range), x));
+  return b.CreateSelect(is_large, b.CreateOr(rest, uint64_t{1} << 63), rest);
 }
 
 }  // namespace
@@ -104,12 +159,15 @@ Value* EmitConstant(Builder& b, Number value, DType dtype) {
 Value* EmitCast(Builder& b, Value* x, DType from, DType to) {
   if (from == to) return x;
   if (IsHalf(from)) return EmitCast(b, HalfToSingle(b, x, from), DType::kFloat32, to);
+  if (IsFloat8(from)) return EmitCast(b, Float8ToSingle(b, x, from), DType::kFloat32, to);
   if (IsHalf(to)) return SingleToHalf(b, EmitCast(b, x, from, DType::kFloat32), to);
+  if (IsFloat8(to)) return SingleToFloat8(b, EmitCast(b, x, from, DType::kFloat32), to);
   if (to == DType::kBool) {
     return IsFloat(from) ? b.CreateFCmpUNE(x, FloatLike(x, 0)) : b.CreateIsNotNull(x);
   }
   llvm::Type* type = b.TypeOf(to, WidthOf(x));
   if (IsFloat(from)) {
+    if (to == DType::kUInt64) return SaturateToUInt64(b, x);
     return IsFloat(to) ? b.CreateFPCast(x, type) : b.CreateTrunc(SaturateToInt64(b, x), type);
   }
   if (IsFloat(to)) return IsUnsigned(from) ? b.CreateUIToFP(x, type) : b.CreateSIToFP(x, type);

@@ -19,9 +19,10 @@ using lamina::Str;
 using lamina::runtime::Array;
 
 inline constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
-// By `lamina::DType`. NumPy has no bfloat16.
+// By `lamina::DType`. NumPy has no bfloat16 and no float8.
 inline constexpr std::array<std::string_view, lamina::kDTypeCount> kTypes = {
-    "|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f2", "", "<f4", "<f8"};
+    "|b1", "|u1", "|i1", "<i2", "<i4", "<i8", "<f2", "",    "<f4", "<f8",
+    "<u2", "<u4", "<u8", "",    "",    "",    "",    "<c8", "<c16"};
 
 inline Array Read(const std::string& path) {
   std::ifstream file(path, std::ios::binary);

@@ -123,8 +123,9 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
             "you can only change requires_grad flags of leaf variables; use detach() on this one");
     return;
   }
-  Require(!requires_grad || IsFloat(tensor->dtype()), ErrorKind::kRuntime,
-          "only tensors of floating point dtype can require gradients, but got ", tensor->dtype());
+  Require(!requires_grad || IsFloatOrComplex(tensor->dtype()), ErrorKind::kRuntime,
+          "only tensors of floating point and complex dtype can require gradients, but got ",
+          tensor->dtype());
   tensor->wants_grad = requires_grad;
   // A leaf is the root of its own views.
   if (requires_grad) tensor->base = nullptr;

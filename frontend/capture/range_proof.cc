@@ -42,7 +42,7 @@ class Prover {
   ir::ValueRange RangeOf(ValueId value) {
     const ir::TensorType& type = trace_.types[value];
     const ir::ValueRange any = ir::ValueRange::Of(type.dtype);
-    if (IsFloat(type.dtype)) return any;
+    if (!ir::ValueRange::Tracks(type.dtype)) return any;
     const auto [kind, position] = trace_.origins[value];
     if (kind == Trace::Origin::Kind::kLiteral)
       return ir::ValueRange::Of(trace_.literals[position].number);

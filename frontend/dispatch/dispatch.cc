@@ -156,7 +156,7 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
   const std::shared_ptr<Resolution> resolution = Resolve(op, operands, attrs, out, needs);
   const ir::Types& types = resolution->form.result_types;
   const bool is_differentiable =
-      needs.contains(true) && !types.empty() && IsFloat(types.front().dtype);
+      needs.contains(true) && !types.empty() && IsFloatOrComplex(types.front().dtype);
   const bool expands = op.kind == ir::OpKind::kComposite && op.gradient == nullptr &&
                        (is_differentiable || (!types.empty() && types.front().is_number()));
   const bool has_node = is_differentiable && op.gradient != nullptr;

@@ -57,7 +57,8 @@ std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands
     resolution->overwritten.push_back(static_cast<int64_t>(i));
   }
   resolution->risk = ir::FindRisk(signature);
-  if (op.gradient != nullptr && needs.contains(true) && IsFloat(form.result_types.front().dtype)) {
+  if (op.gradient != nullptr && needs.contains(true) &&
+      IsFloatOrComplex(form.result_types.front().dtype)) {
     form.saved = ir::FindSavedValues(signature, form.result_types, needs);
   }
   return resolution;

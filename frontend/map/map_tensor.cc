@@ -99,7 +99,8 @@ Tensor MapTensor::Get(const Tensor& keys, bool insert, const Tensor& anchor) {
   const Tensor slots = insert ? table_.Reserve(flat) : Present(table_.Find(flat));
   const Tensor rows = Rows(GetItem(values_->rows, {slots}), slots, flat);
   if (insert) table_.Mark(slots, MapEvent::kInsert);
-  if (anchor && CurrentModes().grad_enabled && RequiresGrad(anchor) && IsFloat(rows->dtype())) {
+  if (anchor && CurrentModes().grad_enabled && RequiresGrad(anchor) &&
+      IsFloatOrComplex(rows->dtype())) {
     SetHistory(rows, std::make_shared<LookupNode>(anchor, weak_from_this(),
                                                   KeyedRows{nullptr, slots, flat, table_.epoch()}));
   }

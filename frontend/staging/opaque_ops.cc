@@ -79,7 +79,7 @@ class OpaqueCall {
       if (operand->is_number()) continue;
       const bool is_checked = risk && risk->checked_operands.contains(i);
       const bool takes_gradient = !operand->padding && CurrentModes().grad_enabled &&
-                                  RequiresGrad(operand) && IsFloat(results.at(0).dtype);
+                                  RequiresGrad(operand) && IsFloatOrComplex(results.at(0).dtype);
       if (!is_checked && !takes_gradient) continue;
       // With dimensions, it would have more say in the result's dtype.
       if (operand->rank() == 0 && !results.empty() && operand->dtype() != results.front().dtype)

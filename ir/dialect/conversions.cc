@@ -33,8 +33,6 @@ mlir::Type ExportDType(mlir::Builder builder, DType dtype) {
   switch (dtype) {
     case DType::kBool:
       return builder.getI1Type();
-    case DType::kUInt8:
-      return builder.getIntegerType(8, /*isSigned=*/false);
     case DType::kFloat16:
       return builder.getF16Type();
     case DType::kBFloat16:
@@ -43,14 +41,24 @@ mlir::Type ExportDType(mlir::Builder builder, DType dtype) {
       return builder.getF32Type();
     case DType::kFloat64:
       return builder.getF64Type();
+    case DType::kFloat8E4M3Fn:
+      return builder.getType<mlir::Float8E4M3FNType>();
+    case DType::kFloat8E5M2:
+      return builder.getType<mlir::Float8E5M2Type>();
+    case DType::kFloat8E4M3Fnuz:
+      return builder.getType<mlir::Float8E4M3FNUZType>();
+    case DType::kFloat8E5M2Fnuz:
+      return builder.getType<mlir::Float8E5M2FNUZType>();
     default:
-      return builder.getIntegerType(8 * ItemSize(dtype));
+      if (IsComplex(dtype)) return mlir::ComplexType::get(ExportDType(builder, PartType(dtype)));
+      return IsUnsigned(dtype) ? builder.getIntegerType(TraitsOf(dtype).bits, /*isSigned=*/false)
+                               : builder.getIntegerType(TraitsOf(dtype).bits);
   }
 }
 
 DType ImportDType(mlir::Type type) {
-  for (int i = kDTypeCount - 1; i >= 0; --i) {
-    const auto dtype = static_cast<DType>(i);
+  if (type.isF32()) return DType::kFloat32;  // By far the most common.
+  for (const DType dtype : kAllDTypes) {
     if (ExportDType(mlir::Builder(type.getContext()), dtype) == type) return dtype;
   }
   Fail(ErrorKind::kValue, Print(type), " is not a dtype");
@@ -199,6 +207,7 @@ Attrs ImportAttrs(const OpDef& op, mlir::DictionaryAttr settings) {
 mlir::TypedAttr ExportNumber(mlir::MLIRContext* context, Number number) {
   mlir::Builder builder(context);
   if (number.is_float()) return builder.getF64FloatAttr(number.ToDouble());
+  Require(!number.is_complex(), ErrorKind::kInternal, "a complex constant is made of its parts");
   return builder.getIntegerAttr(ExportDType(builder, number.dtype()), number.ToInt());
 }
 

@@ -8,8 +8,19 @@ namespace lamina::ir {
 
 inline bool IsUnknown(mlir::Type type) { return mlir::isa<UnknownType>(type); }
 inline bool IsTensor(mlir::Type type) { return mlir::isa<mlir::RankedTensorType>(type); }
+inline bool HoldsComplex(mlir::Type type) {
+  const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
+  return mlir::isa<mlir::ComplexType>(tensor ? tensor.getElementType() : type);
+}
+inline bool TouchesComplex(mlir::Operation* op) {
+  return llvm::any_of(op->getOperandTypes(), HoldsComplex) ||
+         llvm::any_of(op->getResultTypes(), HoldsComplex);
+}
 inline bool IsNumber(mlir::Type type) {
-  return type.isSignlessInteger(1) || type.isSignlessInteger(64) || type.isF64();
+  return type.isSignlessInteger(1) || type.isSignlessInteger(64) || type.isF64() ||
+         type.isUnsignedInteger(64) ||
+         (mlir::isa<mlir::ComplexType>(type) &&
+          mlir::cast<mlir::ComplexType>(type).getElementType().isF64());
 }
 
 // For tensors and numbers.

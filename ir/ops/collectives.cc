@@ -19,6 +19,8 @@ const TensorType& ReducibleInput(const Signature& op) {
   const std::string& reduction = op.Text("reduction");
   op.Require(std::ranges::find(kReductionNames, reduction) != kReductionNames.end(),
              "the reduction must be one of ", Join(kReductionNames), ", but got ", reduction);
+  op.Require(!IsFloat8(Input(op).dtype), "cannot reduce ", Input(op).dtype,
+             "; cast to a wider type");
   op.Require(!IsFloat(Input(op).dtype) || !reduction.starts_with("bitwise"), reduction,
              " needs integers or bools, but got ", op.type(0));
   return op.type(0);

@@ -15,9 +15,10 @@ Types Predicate(const Signature& op);   // bool
 
 extern const OpDef &kAdd, &kSub, &kMul, &kDiv, &kNeg, &kAbs, &kSign, &kPow, &kMaximum, &kMinimum;
 extern const OpDef &kClampMin, &kClampMax, &kQuotient, &kTruncatedRemainder;
-extern const OpDef &kEq, &kNe, &kLt, &kLe, &kGt, &kGe, &kIsNan, &kWhere;
+extern const OpDef &kEq, &kNe, &kLt, &kLe, &kGt, &kGe, &kIsNan, &kIsInf, &kIsFinite, &kWhere;
 extern const OpDef &kAnd, &kOr, &kXor, &kNot;
 extern const OpDef &kExp, &kLog, &kLog1p, &kSqrt, &kRsqrt, &kSin, &kCos, &kTanh, &kErf, &kFloor;
+extern const OpDef &kExpm1, &kTan, &kAtan2, &kSinh, &kCosh, &kAsinh, &kHypot, &kCopySign;
 extern const OpDef &kSigmoid, &kRelu;
 extern const OpDef& kCast;  // {dtype}
 extern const OpDef& kClone;

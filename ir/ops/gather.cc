@@ -67,6 +67,8 @@ const OpDef& kScatter = Define({
         [](const Signature& op) {
           op.Require(op.type(1).dtype == op.type(0).dtype && !op.type(1).is_number(),
                      "the value must be a tensor of ", op.type(0).dtype, ", but got ", op.type(1));
+          op.Require(!op.Flag("accumulate") || !IsFloat8(op.type(0).dtype), "cannot accumulate in ",
+                     op.type(0).dtype, "; cast to a wider type");
           CheckAddressing(op, op.type(1).shape, 2);
           return Types{op.type(0)};
         },

@@ -42,7 +42,8 @@ const OpDef& kFanIn = Define({
     .operands = {2, Arity::kMany},
     .infer =
         [](const Signature& op) {
-          op.Require(IsFloat(op.type(0).dtype), "adds only floats, but got ", op.type(0));
+          op.Require(IsFloat(op.type(0).dtype) && !IsFloat8(op.type(0).dtype),
+                     "adds only floats of at least 16 bits, but got ", op.type(0));
           Types types;
           for (const TensorType* type : op.types()) types.push_back(*type);
           return Types{RequireVectorsOnDistinctGpus(op, std::move(types)).front()};

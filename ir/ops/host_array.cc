@@ -27,8 +27,10 @@ Number Combine(Reduction reduction, Number a, Number b) {
     return std::isnan(b.ToDouble()) ? b : Combined(reduction, a.ToDouble(), b.ToDouble());
   }
   const bool may_wrap = reduction == Reduction::kSum || reduction == Reduction::kProduct;
-  return may_wrap ? Number(Combined(reduction, a.bits(), b.bits()))
-                  : Number(Combined(reduction, a.ToInt(), b.ToInt()));
+  if (may_wrap) return Combined(reduction, a.bits(), b.bits());
+  if (a.dtype() == DType::kUInt64 || b.dtype() == DType::kUInt64)
+    return Number::Unsigned(Combined(reduction, a.bits(), b.bits()));
+  return Combined(reduction, a.ToInt(), b.ToInt());
 }
 
 int64_t LaneDim(const Signature& op) {

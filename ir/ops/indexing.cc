@@ -204,7 +204,8 @@ const OpDef& kAsNumber = Define({
     .infer =
         [](const Signature& op) {
           const TensorType& x = op.type(0);
-          op.Require(x.rank() == 0 && (x.dtype == DType::kBool || ItemSize(x.dtype) == 8),
+          op.Require(x.rank() == 0 && (x.dtype == DType::kBool || x.dtype == DType::kInt64 ||
+                                       x.dtype == DType::kFloat64),
                      "the operand must be a 0-d tensor of bool, i64 or f64, but got ", x);
           return Types{TensorType::OfNumber(x.dtype)};
         },

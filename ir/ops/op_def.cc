@@ -35,6 +35,11 @@ TypeRefs TypesOf(const Values& values) {
   return types;
 }
 
+void RequireSupported(const OpDef& op, DType dtype) {
+  Require(op.complex.is_supported || !IsComplex(dtype), ErrorKind::kNotImplemented, op.name,
+          ": complex numbers are not supported, but got ", dtype);
+}
+
 void CheckForm(const Signature& signature) {
   const OpDef& op = signature.op();
   const auto count = static_cast<int>(signature.count());
@@ -45,7 +50,9 @@ void CheckForm(const Signature& signature) {
   for (size_t i = 0; i < op.attrs.size(); ++i) {
     Require(signature.attrs()[i].index() == static_cast<size_t>(op.attrs[i].kind), ErrorKind::kType,
             op.name, ": attribute '", op.attrs[i].name, "' is of the wrong kind");
+    if (const auto* dtype = std::get_if<DType>(&signature.attrs()[i])) RequireSupported(op, *dtype);
   }
+  for (const TensorType* type : signature.types()) RequireSupported(op, type->dtype);
   if (op.kind == OpKind::kTransfer) return;
   const std::optional<Device> device = signature.device();
   for (const TensorType* type : signature.types()) {
@@ -117,7 +124,7 @@ Types Infer(const Signature& signature) {
 size_t CountDifferentiable(const OpDef& op, const Types& results) {
   const size_t most = std::min<size_t>(op.differentiable_results, results.size());
   size_t count = 0;
-  while (count < most && IsFloat(results[count].dtype)) ++count;
+  while (count < most && IsFloatOrComplex(results[count].dtype)) ++count;
   return count;
 }
 

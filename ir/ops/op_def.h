@@ -132,6 +132,18 @@ enum class ResultLayout : uint8_t {
 // What autocast does to an op's floating-point operands, other than f64 ones.
 enum class Autocast : uint8_t { kKeep, kToHalf, kToFloat32 };
 
+// How an op treats complex tensors. Kernels never see one; see complex.h.
+struct ComplexRule {
+  bool is_supported = false;
+  // The op has a complex derivative, and its `gradient` multiplies by that as it would by a real
+  // one. Autograd adds the conjugations. Any other `gradient` must be right for complex as it is.
+  bool is_holomorphic = false;
+  // For a primitive that computes: the same op in terms of real and imaginary parts.
+  Values (*split)(const Call&) = nullptr;
+};
+// For an op that only moves elements, or a composite whose rules hold for complex too.
+inline constexpr ComplexRule kTakesComplex = {.is_supported = true};
+
 struct AttrSpec {
   std::string_view name;
   AttrKind kind = AttrKind::kInt;
@@ -167,6 +179,7 @@ struct OpDef {
   // Something outside the process sees the op run. So it runs exactly once and in program order,
   // even if nothing uses its result.
   bool has_effect = false;
+  ComplexRule complex;
 
   // Checks the operands and gives the results' types. Without it, a composite is typed by expanding
   // it, and so checks its operands there.

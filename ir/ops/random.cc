@@ -45,14 +45,9 @@ Value RowMajorPositions(Builder& builder, const TensorType& type) {
   return position;
 }
 
-int SignificantBits(DType dtype) {
-  if (IsHalf(dtype)) return dtype == DType::kFloat16 ? 11 : 8;
-  return dtype == DType::kFloat32 ? 24 : 53;
-}
-
 // On [0, 1), from as many of the lowest bits as `dtype` holds exactly.
 Value Fraction(Value bits, DType dtype) {
-  const int count = SignificantBits(dtype);
+  const int count = TraitsOf(dtype).fraction_bits + 1;
   const Value integer = bits & ((int64_t{1} << count) - 1);
   // Vector units convert 32-bit integers to floats, but few convert 64-bit ones.
   const Value narrow = count < 32 ? Cast(integer, DType::kInt32) : integer;

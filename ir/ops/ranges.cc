@@ -115,12 +115,13 @@ class Formula {
 
  private:
   ValueRange RangeOf(const ScalarNode& node, const std::vector<ValueRange>& ranges) const {
-    if (IsFloat(node.dtype)) return ValueRange::Of(node.dtype);
+    if (!ValueRange::Tracks(node.dtype)) return ValueRange::Of(node.dtype);
     if (node.op == ScalarOp::kConstant) return ValueRange::Of(node.constant());
     if (node.op == ScalarOp::kLoad) return operands_[node.immediate];
     std::array<ValueRange, 3> in;
     for (size_t i = 0; i < in.size() && node.operands[i] != kNoNode; ++i) {
-      if (IsFloat(program_.nodes()[node.operands[i]].dtype)) return ValueRange::Of(node.dtype);
+      if (!ValueRange::Tracks(program_.nodes()[node.operands[i]].dtype))
+        return ValueRange::Of(node.dtype);
       in[i] = ranges[node.operands[i]];
     }
     if (node.op != ScalarOp::kSelect) return Compute(node, in[0], in[1]);
@@ -136,10 +137,11 @@ class Formula {
 ValueRange PrimitiveRange(const Signature& op, std::span<const ValueRange> in,
                           const TensorType& result) {
   const ValueRange any = ValueRange::Of(result.dtype);
-  if (IsFloat(result.dtype) || result.is_empty()) return any;
+  if (!ValueRange::Tracks(result.dtype) || result.is_empty()) return any;
   const auto positions = [](Size count) { return ValueRange{0, count.value() - 1}; };
   switch (op.op().kind) {
     case OpKind::kElementwise:
+      if (std::ranges::any_of(op.types(), IsComplex, &TensorType::dtype)) return any;
       return Formula(op, result.dtype, in).Evaluate();
     case OpKind::kReduce: {
       const Reduction reduction = op.op().reduction;
@@ -202,12 +204,12 @@ class RangeBuilder : public Builder {
 }  // namespace
 
 ValueRange ValueRange::Of(DType dtype) {
-  if (IsFloat(dtype)) return Of(DType::kInt64);
+  if (!ValueRange::Tracks(dtype)) return Of(DType::kInt64);
   return {Lowest(dtype).ToInt(), Highest(dtype).ToInt()};
 }
 
 ValueRange ValueRange::Of(Number number) {
-  return number.is_float() ? Of(number.dtype()) : ValueRange{number.ToInt(), number.ToInt()};
+  return Tracks(number.dtype()) ? ValueRange{number.ToInt(), number.ToInt()} : Of(number.dtype());
 }
 
 RangeFacts PropagateRanges(const Signature& signature, std::span<const ValueRange> operands) {

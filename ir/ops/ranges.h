@@ -6,8 +6,10 @@
 
 namespace lamina::ir {
 
-// Both ends are included. A bool is 0 or 1. Nothing is known of floats, whatever their range says.
+// Both ends are included. A bool is 0 or 1. Nothing is known of a dtype whose values are not all
+// int64s, whatever its range says.
 struct ValueRange {
+  static bool Tracks(DType dtype) { return !IsFloatOrComplex(dtype) && dtype != DType::kUInt64; }
   static ValueRange Of(DType dtype);
   static ValueRange Of(Number number);
 

@@ -68,8 +68,8 @@ Scalar Compute(ScalarOp op, std::initializer_list<Scalar> operands) {
                   .dtype = IsComparison(op) ? DType::kBool : dtype};
   size_t position = 0;
   for (const Scalar operand : operands) {
-    Require(operand.dtype() == dtype && !IsHalf(dtype), ErrorKind::kInternal, "scalar ", op,
-            " cannot take ", dtype, " and ", operand.dtype());
+    Require(operand.dtype() == dtype && !IsNarrowFloat(dtype) && !IsComplex(dtype),
+            ErrorKind::kInternal, "scalar ", op, " cannot take ", dtype, " and ", operand.dtype());
     node.operands.at(position++) = operand.id();
   }
   return first.program().Add(node);

@@ -55,7 +55,8 @@ const OpDef& kSort = Define({
 });
 
 // An integer that compares as the value sorts.
-int64_t SearchKey(Number value) {
+int64_t SearchKey(Number value, DType dtype) {
+  if (dtype == DType::kUInt64) return value.ToInt() ^ std::numeric_limits<int64_t>::min();
   if (!value.is_float()) return value.ToInt();
   const double x = value.ToDouble();
   if (std::isnan(x)) return std::numeric_limits<int64_t>::max();
@@ -67,12 +68,12 @@ void RunSearch(const Signature& op, HostArrays arrays) {
   const bool right = op.Flag("right");
   ForEachLane(arrays, op.type(0).rank() - 1, [&](HostArrays lanes) {
     for (int64_t i = 0; i < lanes[1].sizes[0]; ++i) {
-      const int64_t key = SearchKey(Load(lanes[1], i));
+      const int64_t key = SearchKey(Load(lanes[1], i), lanes[1].dtype);
       int64_t low = 0;
       int64_t high = lanes[0].sizes[0];
       while (low < high) {
         const int64_t middle = low + ((high - low) / 2);
-        const int64_t other = SearchKey(Load(lanes[0], middle));
+        const int64_t other = SearchKey(Load(lanes[0], middle), lanes[0].dtype);
         if (other < key || (right && other == key)) {
           low = middle + 1;
         } else {
@@ -110,6 +111,8 @@ const OpDef& kSearchSorted = Define({
 Scalar SortKey(Scalar x, bool descending) {
   if (descending) return ~SortKey(x, false);
   const DType dtype = ItemSize(x.dtype()) == 8 ? DType::kInt64 : DType::kInt32;
+  // Flipping the top bit turns the order of unsigned integers into that of signed ones.
+  if (IsUnsigned(x.dtype()) && ItemSize(x.dtype()) >= 4) return Cast(x, dtype) ^ Lowest(dtype);
   if (!IsFloat(x.dtype())) return Cast(x, dtype);
   x = Cast(x, ComputeType(x.dtype()));
   const Scalar magnitude = Bitcast(Abs(x), dtype);

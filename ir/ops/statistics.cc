@@ -56,7 +56,8 @@ const OpDef& kLogSumExp = DefineReduction(
     [](const Backward& b) {
       const Value x = Widen(b.input(0));
       // A result that was rounded to a half type is too coarse for an exponent.
-      const Value total = IsHalf(b.type(0).dtype) ? Apply(b.op(), {x}, b.attrs()) : b.output();
+      const Value total =
+          IsNarrowFloat(b.type(0).dtype) ? Apply(b.op(), {x}, b.attrs()) : b.output();
       return Values{Kept(b, b.grad()) * Exp(x - Kept(b, total))};
     });
 

@@ -40,7 +40,7 @@ class SubscriptParser {
   void operator()(Ellipsis /*unused*/) { Keep(std::exchange(spare_dims_, 0)); }
 
   void operator()(const IndexTensor& index) {
-    Require(!IsFloat(index.type.dtype), ErrorKind::kIndex,
+    Require(!IsFloatOrComplex(index.type.dtype), ErrorKind::kIndex,
             "tensors used as indices must be integers or bools, but got ", index.type);
     subscript_.indexed_dims.push_back(std::ssize(subscript_.view.sizes));
     const int64_t count = DimsTaken(index);

@@ -1,6 +1,8 @@
 #include "ir/ops/types.h"
 
+#include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "runtime/base/error.h"
 #include "runtime/base/size_oracle.h"
@@ -10,10 +12,7 @@ namespace {
 
 constinit std::atomic<DType> default_float = DType::kFloat32;
 
-int Category(DType dtype) {
-  if (IsFloat(dtype)) return 2;
-  return IsInteger(dtype) ? 1 : 0;
-}
+bool IsWideUnsigned(DType dtype) { return IsUnsigned(dtype) && ItemSize(dtype) > 1; }
 
 void Merge(std::optional<DType>& merged, DType dtype) {
   merged = merged ? Promote(*merged, dtype) : dtype;
@@ -21,15 +20,16 @@ void Merge(std::optional<DType>& merged, DType dtype) {
 
 std::optional<DType> Dominate(std::optional<DType> strong, std::optional<DType> weak) {
   if (!strong || !weak) return strong ? strong : weak;
-  return Category(*weak) > Category(*strong) ? weak : strong;
+  if (IsFloat(*strong) && IsComplex(*weak)) return ComplexType(*strong);
+  return CategoryOf(*weak) > CategoryOf(*strong) ? weak : strong;
 }
 
 }  // namespace
 
 std::string ToString(const TensorType& type) {
   if (!type.device) {
-    constexpr std::string_view kNames[] = {"bool", "int", "float"};
-    return std::string(kNames[Category(type.dtype)]);
+    constexpr std::string_view kNames[] = {"bool", "int", "float", "complex"};
+    return std::string(kNames[static_cast<int>(CategoryOf(type.dtype))]);
   }
   return Str(type.dtype, type.shape, *type.device == Device{} ? "" : Str(" on ", *type.device));
 }
@@ -37,16 +37,29 @@ std::string ToString(const TensorType& type) {
 DType DefaultFloat() { return default_float.load(std::memory_order_relaxed); }
 
 void SetDefaultFloat(DType dtype) {
-  Require(IsFloat(dtype), ErrorKind::kType, "the default dtype must be floating point, but got ",
-          dtype);
+  Require(IsFloat(dtype) && !IsFloat8(dtype), ErrorKind::kType,
+          "the default dtype must be floating point, of at least 16 bits, but got ", dtype);
   default_float = dtype;
 }
 
+DType DefaultFor(DType number) {
+  if (IsComplex(number)) return ComplexType(DefaultFloat());
+  return IsFloat(number) ? DefaultFloat() : number;
+}
+
 DType Promote(DType a, DType b) {
-  const auto [low, high] = std::minmax(a, b);
-  if (low == DType::kUInt8 && high == DType::kInt8) return DType::kInt16;
-  if (low == DType::kFloat16 && high == DType::kBFloat16) return DType::kFloat32;
-  return high;
+  if (a == b) return a;
+  const auto [low, high] = std::minmax(a, b, [](DType x, DType y) {
+    return std::pair(CategoryOf(x), ItemSize(x)) < std::pair(CategoryOf(y), ItemSize(y));
+  });
+  const bool has_wide_unsigned = IsWideUnsigned(low) || IsWideUnsigned(high);
+  Require(!IsFloat8(a) && !IsFloat8(b) && (!has_wide_unsigned || IsFloat(high)),
+          ErrorKind::kRuntime, "promotion is not supported between ", LongName(a), " and ",
+          LongName(b), "; cast one of them");
+  if (IsComplex(high) && low == DType::kFloat64) return DType::kComplex128;
+  if (CategoryOf(low) != CategoryOf(high) || ItemSize(low) != ItemSize(high)) return high;
+  // The two kinds of byte, or the two half types.
+  return IsFloat(high) ? DType::kFloat32 : DType::kInt16;
 }
 
 DType Promote(std::span<const TensorType* const> operands) {
@@ -55,18 +68,18 @@ DType Promote(std::span<const TensorType* const> operands) {
   std::optional<DType> numbers;
   for (const TensorType* type : operands) {
     if (type->is_number()) {
-      Merge(numbers, type->dtype);
+      Merge(numbers, type->dtype == DType::kUInt64 ? DType::kInt64 : type->dtype);
     } else {
       Merge(type->shape.empty() ? zero_dim : tensors, type->dtype);
     }
   }
   // Among themselves, numbers keep Python's precision.
   if (!tensors && !zero_dim) return numbers.value_or(DefaultFloat());
-  if (numbers == DType::kFloat64) numbers = DefaultFloat();
+  if (numbers) numbers = DefaultFor(*numbers);
   return Dominate(tensors, Dominate(zero_dim, numbers)).value_or(DefaultFloat());
 }
 
-bool CanCast(DType from, DType to) { return Category(from) <= Category(to); }
+bool CanCast(DType from, DType to) { return CategoryOf(from) <= CategoryOf(to); }
 
 bool MayEqual(Size a, Size b) {
   if (a.is_static() && b.is_static()) return a == b;

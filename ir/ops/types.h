@@ -43,11 +43,15 @@ std::string ToString(const TensorType& type);
 // What Python floats, and float results of integer operands, become.
 DType DefaultFloat();
 void SetDefaultFloat(DType dtype);
+// The dtype of a tensor that is made of a Python number of this dtype.
+DType DefaultFor(DType number);
 
-// The smallest dtype that holds both.
+// The smallest dtype that holds both. As in PyTorch, it raises for a float8 type with any other,
+// and for an unsigned type wider than a byte with anything but a float.
 DType Promote(DType a, DType b);
-// The dtype that operands are converted to. A 0-d tensor counts only if its category (bool, integer
-// or float) is above that of the other tensors, and a number only if it is above every tensor's.
+// The dtype that operands are converted to. A 0-d tensor counts only if its category (bool,
+// integer, float or complex) is above that of the other tensors, and a number only if it is above
+// every tensor's.
 DType Promote(std::span<const TensorType* const> operands);
 // Whether an in-place op may store a result of dtype `from` in a tensor of dtype `to`.
 bool CanCast(DType from, DType to);

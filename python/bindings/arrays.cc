@@ -15,19 +15,24 @@
 namespace lamina::python {
 namespace {
 
+// The letter of NumPy's `dtype.kind`, or 0 for a type that NumPy lacks.
+char KindOf(DType dtype) {
+  if (dtype == DType::kBFloat16 || IsFloat8(dtype)) return 0;
+  if (IsInteger(dtype)) return IsUnsigned(dtype) ? 'u' : 'i';
+  if (IsFloat(dtype)) return 'f';
+  return IsComplex(dtype) ? 'c' : 'b';
+}
+
 DType DTypeOf(const py::array& array) {
   const py::dtype given = array.dtype();
-  for (int i = 0; i < kDTypeCount; ++i) {
-    const auto dtype = static_cast<DType>(i);
-    const char kind = IsFloat(dtype) ? 'f' : "bui"[std::min(i, 2)];
-    if (dtype == DType::kBFloat16 || given.kind() != kind || given.itemsize() != ItemSize(dtype))
-      continue;
+  for (const DType dtype : kAllDTypes) {
+    if (given.kind() != KindOf(dtype) || given.itemsize() != ItemSize(dtype)) continue;
     Require(given.byteorder() != '>', ErrorKind::kValue,
             "the array's byte order must be the machine's");
     return dtype;
   }
   Fail(ErrorKind::kType, "can't convert an array of type ", py::str(given).cast<std::string>(),
-       "; the types are float64, float32, float16, int64, int32, int16, int8, uint8 and bool");
+       "; it must hold bools, or integers, floats or complex numbers of up to 64 bits a part");
 }
 
 Shape SizesOf(const py::array& array) { return {array.shape(), array.shape() + array.ndim()}; }
@@ -68,7 +73,7 @@ Tensor ShareArray(py::array array) {
     geometry.strides[dim] = array.strides(dim) / item_size;
   }
   void* data = array.mutable_data();
-  Require(reinterpret_cast<uintptr_t>(data) % item_size == 0, ErrorKind::kValue,
+  Require(reinterpret_cast<uintptr_t>(data) % ItemSize(PartType(dtype)) == 0, ErrorKind::kValue,
           "the array is not aligned to its element size; copy it with array.copy()");
   auto storage = std::make_shared<frontend::Storage>(
       dtype, geometry.span(), Device{}, data, std::make_unique<ArrayMemory>(std::move(array)));
@@ -84,8 +89,9 @@ py::array ToArray(const Tensor& tensor) {
   for (int64_t& stride : strides) stride *= ItemSize(dtype);
   const py::capsule owner(new Export(tensor->storage),
                           [](void* held) { delete static_cast<Export*>(held); });
-  py::array array(py::dtype(std::string(dtype == DType::kBFloat16 ? "uint16" : LongName(dtype))),
-                  Evaluate(tensor->sizes()), strides, tensor->data(), owner);
+  py::array array(
+      py::dtype(KindOf(dtype) == 0 ? Str("uint", TraitsOf(dtype).bits) : Str(LongName(dtype))),
+      Evaluate(tensor->sizes()), strides, tensor->data(), owner);
   // A program could not repeat a write that NumPy makes.
   if (frontend::CurrentHostReads() != nullptr) array.attr("setflags")(py::arg("write") = false);
   return array;

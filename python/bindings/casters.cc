@@ -101,6 +101,16 @@ PyTypeObject* KeepSubtype(py::type type, PyTypeObject* base) {
   return pointer;
 }
 
+// Raises OverflowError for what neither an int64 nor a uint64 holds.
+Number AsWholeNumber(py::handle object) {
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  if (overflow <= 0) return overflow == 0 ? value : AsInteger(object);
+  const uint64_t large = PyLong_AsUnsignedLongLong(object.ptr());
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return Number::Unsigned(large);
+}
+
 void RegisterTypes(py::type tensor, py::type size, std::array<py::object, kDTypeCount> dtypes,
                    py::function make_device) {
   registry.tensor = KeepSubtype(std::move(tensor), registry.base);
@@ -177,19 +187,21 @@ py::object Wrap(Tensor tensor) {
 std::optional<Number> AsNumber(py::handle object) {
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
-  if (PyLong_Check(object.ptr())) return AsInteger(object);
+  if (PyLong_Check(object.ptr())) return AsWholeNumber(object);
   // NumPy's scalars, without importing NumPy.
   if (!TypeName(object).starts_with("numpy.") || TypeName(object) == "numpy.ndarray" ||
       !py::hasattr(object, "item")) {
     return std::nullopt;
   }
   const py::object plain = object.attr("item")();
-  return PyLong_Check(plain.ptr()) || PyFloat_Check(plain.ptr()) ? AsNumber(plain) : std::nullopt;
+  return TypeName(plain).starts_with("numpy.") ? std::nullopt : AsNumber(plain);
 }
 
 py::object FromNumber(Number number) {
   if (number.is_float()) return py::float_(number.ToDouble());
   if (number.dtype() == DType::kBool) return py::bool_(number.ToBool());
+  if (number.dtype() == DType::kUInt64) return py::int_(number.bits());
+  if (number.is_complex()) return Steal(PyComplex_FromDoubles(number.ToDouble(), number.imag()));
   return py::int_(number.ToInt());
 }
 
@@ -219,7 +231,7 @@ DType AsDType(py::handle object) {
   for (int i = 0; i < kDTypeCount; ++i) {
     if (registry.dtypes[i].is(object)) return static_cast<DType>(i);
   }
-  Fail(ErrorKind::kType, "expected a real dtype, such as lamina.float32, but got ",
+  Fail(ErrorKind::kType, "expected a dtype, such as lamina.float32, but got ",
        py::repr(object).cast<std::string>());
 }
 

@@ -25,12 +25,28 @@ template <typename... Parts>
   throw py::buffer_error(Str("from_dlpack: ", parts...));
 }
 
+DLDataTypeCode CodeOf(DType dtype) {
+  switch (dtype) {
+    case DType::kBool:
+      return kDLBool;
+    case DType::kBFloat16:
+      return kDLBfloat;
+    case DType::kFloat8E4M3Fn:
+      return kDLFloat8_e4m3fn;
+    case DType::kFloat8E5M2:
+      return kDLFloat8_e5m2;
+    case DType::kFloat8E4M3Fnuz:
+      return kDLFloat8_e4m3fnuz;
+    case DType::kFloat8E5M2Fnuz:
+      return kDLFloat8_e5m2fnuz;
+    default:
+      if (IsInteger(dtype)) return IsUnsigned(dtype) ? kDLUInt : kDLInt;
+      return IsComplex(dtype) ? kDLComplex : kDLFloat;
+  }
+}
+
 DLDataType Describe(DType dtype) {
-  DLDataTypeCode code = IsFloat(dtype) ? kDLFloat : kDLInt;
-  if (dtype == DType::kBool) code = kDLBool;
-  if (dtype == DType::kUInt8) code = kDLUInt;
-  if (dtype == DType::kBFloat16) code = kDLBfloat;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(ItemSize(dtype) * 8), 1};
+  return {static_cast<uint8_t>(CodeOf(dtype)), static_cast<uint8_t>(TraitsOf(dtype).bits), 1};
 }
 
 // Everything that a lent record points to.

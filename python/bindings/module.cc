@@ -14,10 +14,20 @@ std::optional<DType>& AutocastFor(std::string_view device_type) {
   return frontend::CurrentModes().autocast[static_cast<size_t>(ParseDevice(device_type).kind)];
 }
 
+// See `dtype_traits` in _C/__init__.pyi.
+py::tuple Describe(DType dtype) {
+  constexpr std::string_view kCategories[] = {"bool", "integer", "float", "complex"};
+  constexpr std::string_view kSpecials[] = {"ieee", "fn", "fnuz"};
+  const DTypeTraits& traits = TraitsOf(dtype);
+  return py::make_tuple(traits.short_name, kCategories[static_cast<int>(traits.category)],
+                        traits.bits, traits.is_signed, traits.fraction_bits, traits.exponent_bias,
+                        kSpecials[static_cast<int>(traits.specials)]);
+}
+
 void BindSettings(py::module_& module) {
-  py::list names;
-  for (int i = 0; i < kDTypeCount; ++i) names.append(LongName(static_cast<DType>(i)));
-  module.attr("dtype_names") = py::tuple(names);
+  py::dict traits;
+  for (const DType dtype : kAllDTypes) traits[py::str(LongName(dtype))] = Describe(dtype);
+  module.attr("dtype_traits") = traits;
 
   module.def("wrap_dim",
              [](py::handle dim, int64_t rank) { return ir::WrapDim(AsInteger(dim), rank); });

@@ -64,7 +64,7 @@ Tensor DataOf(const Tensor& tensor) {
 void AssignData(const Tensor& self, const Tensor& data) {
   const Tensor tensor = Changeable(self);
   frontend::SettleMemory(*data);
-  Require(IsFloat(data->dtype()) || !frontend::RequiresGrad(tensor), ErrorKind::kRuntime,
+  Require(IsFloatOrComplex(data->dtype()) || !frontend::RequiresGrad(tensor), ErrorKind::kRuntime,
           "data set to a tensor that requires gradients must be floating point, but got ",
           data->dtype());
   tensor->storage = data->storage;

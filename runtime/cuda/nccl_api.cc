@@ -77,10 +77,9 @@ std::optional<ncclDataType_t> NcclTypeOf(DType dtype) {
       return ncclFloat32;
     case DType::kFloat64:
       return ncclFloat64;
-    case DType::kInt16:
-      break;
+    default:
+      return std::nullopt;
   }
-  return std::nullopt;
 }
 
 }  // namespace lamina::runtime::cuda

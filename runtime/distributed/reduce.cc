@@ -7,6 +7,8 @@
 #include <functional>
 #include <type_traits>
 
+#include "runtime/base/error.h"
+
 namespace lamina::runtime::distributed {
 namespace {
 
@@ -112,6 +114,14 @@ void Reduce(ReduceOp op, DType dtype, std::span<const std::byte* const> sources,
       return ReduceAs<float, float>(op, sources, result, count);
     case DType::kFloat64:
       return ReduceAs<double, double>(op, sources, result, count);
+    case DType::kUInt16:
+      return ReduceAs<uint16_t, int64_t>(op, sources, result, count);
+    case DType::kUInt32:
+      return ReduceAs<uint32_t, int64_t>(op, sources, result, count);
+    case DType::kUInt64:
+      return ReduceAs<uint64_t, uint64_t>(op, sources, result, count);
+    default:
+      Fail(ErrorKind::kInternal, "cannot reduce ", dtype, " between ranks");
   }
 }
 

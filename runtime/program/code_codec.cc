@@ -15,7 +15,7 @@ constexpr int kMostDepth = 256;
 template <typename T>
 concept Sequence = requires(T items) { items.push_back(typename T::value_type()); };
 
-constexpr auto Last(DType) { return DType::kFloat64; }
+constexpr auto Last(DType) { return kAllDTypes.back(); }
 constexpr auto Last(DeviceKind) { return DeviceKind::kCuda; }
 constexpr auto Last(ErrorKind) { return ErrorKind::kInternal; }
 constexpr auto Last(LibraryOp) { return LibraryOp::kConvolutionWeightGradient; }
@@ -218,7 +218,7 @@ class Decoder {
     DType dtype = {};
     uint64_t bits = 0;
     (*this)(dtype, bits);
-    Check(dtype == DType::kInt64 || dtype == DType::kFloat64 ||
+    Check(dtype == DType::kInt64 || dtype == DType::kUInt64 || dtype == DType::kFloat64 ||
           (dtype == DType::kBool && bits <= 1));
     number = Number::Load(dtype, &bits);
   }

@@ -166,10 +166,8 @@ double Ulps(double actual, double expected, DType dtype) {
   if (std::isnan(actual) || std::isnan(expected)) return INFINITY;
   if (actual == expected) return std::signbit(actual) == std::signbit(expected) ? 0 : INFINITY;
   if (std::isinf(expected)) return INFINITY;
-  constexpr std::pair<int, int> kMantissaBitsAndLeastExponent[] = {
-      {10, -14}, {7, -126}, {23, -126}, {52, -1022}};
-  const auto [bits, least] =
-      kMantissaBitsAndLeastExponent[static_cast<int>(dtype) - static_cast<int>(DType::kFloat16)];
+  const int bits = TraitsOf(dtype).fraction_bits;
+  const int least = 1 - TraitsOf(dtype).exponent_bias;
   return std::abs(actual - expected) /
          std::ldexp(1.0, std::max(std::ilogb(expected), least) - bits);
 }

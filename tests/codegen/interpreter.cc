@@ -58,6 +58,22 @@ Number FloatOp(ScalarOp op, DType dtype, double x, double y, double z) {
 Number IntegerOp(ScalarOp op, DType dtype, int64_t x, int64_t y) {
   const auto wrapping = static_cast<uint64_t>(x);
   const bool shifts_all_out = y < 0 || y >= 8 * ItemSize(dtype);
+  if (dtype == DType::kUInt64) {
+    const auto other = static_cast<uint64_t>(y);
+    switch (op) {
+        // clang-format off
+      case ScalarOp::kDiv: return other == 0 ? 0 : wrapping / other;
+      case ScalarOp::kRem: return other == 0 ? 0 : wrapping % other;
+      case ScalarOp::kAbs: return wrapping;
+      case ScalarOp::kMin: return std::min(wrapping, other);
+      case ScalarOp::kMax: return std::max(wrapping, other);
+      case ScalarOp::kLt: return wrapping < other;
+      case ScalarOp::kLe: return wrapping <= other;
+      case ScalarOp::kShiftRight: return shifts_all_out ? 0 : wrapping >> other;
+      default: break;
+        // clang-format on
+    }
+  }
   switch (op) {
       // clang-format off
     case ScalarOp::kAdd: return wrapping + y;

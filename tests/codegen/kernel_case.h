@@ -12,6 +12,13 @@
 
 namespace lamina::codegen::testing {
 
+// All but the complex ones.
+inline std::vector<DType> KernelDTypes() {
+  std::vector<DType> dtypes(kAllDTypes.begin(), kAllDTypes.end());
+  std::erase_if(dtypes, IsComplex);
+  return dtypes;
+}
+
 using Bytes = std::vector<std::byte>;
 
 struct Case {

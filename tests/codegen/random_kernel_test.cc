@@ -40,7 +40,10 @@ class Generator {
     return choices.begin()[Below(choices.size())];
   }
   DType AnyDType() {
-    return Below(2) == 0 ? DType::kFloat32 : static_cast<DType>(Below(kDTypeCount));
+    // Float8 is too coarse for sums in any order, and cannot be scattered into.
+    const DType dtype =
+        Below(2) == 0 ? DType::kFloat32 : KernelDTypes()[Below(std::ssize(KernelDTypes()))];
+    return IsFloat8(dtype) ? DType::kFloat32 : dtype;
   }
   Scalar Any(const std::vector<Scalar>& values) { return values[Below(values.size())]; }
   Scalar Latest(const std::vector<Scalar>& values) {

@@ -43,7 +43,8 @@ struct Pairs {
 using ScalarOps = TargetTest;
 
 TEST_P(ScalarOps, OnIntegers) {
-  for (const DType dtype : {kBool, kUInt8, kInt8, kInt16, kInt32, kInt64}) {
+  for (const DType dtype :
+       {kBool, kUInt8, kInt8, kInt16, kInt32, kInt64, kUInt16, kUInt32, kUInt64}) {
     Pairs p(dtype);
     for (const auto op : {kMin, kMax, kEq, kNe, kLt, kLe, kAnd, kOr, kXor, kAdd, kMul}) {
       p.k.Store(Compute(op, {p.x, p.y}));
@@ -80,8 +81,8 @@ TEST_P(ScalarOps, OnPackedSignedIntegers) {
     expect_correct(loaded, [&](Scalar, Scalar y) { return Cast(y, used) < -2; });
     expect_correct(loaded, [&](Scalar, Scalar y) { return Abs(Cast(y, used)); });
   }
-  for (int to = 0; to < kDTypeCount; ++to) {
-    expect_correct(kInt8, [&](Scalar, Scalar y) { return Cast(y, static_cast<DType>(to)); });
+  for (const DType to : KernelDTypes()) {
+    expect_correct(kInt8, [&](Scalar, Scalar y) { return Cast(y, to); });
   }
 }
 
@@ -120,9 +121,9 @@ TEST_P(ScalarOps, Transcendental) {
 }
 
 TEST_P(ScalarOps, EveryCast) {
-  for (int from = 0; from < kDTypeCount; ++from) {
-    Pairs p(static_cast<DType>(from));
-    for (int to = 0; to < kDTypeCount; ++to) p.k.Store(Cast(p.y, static_cast<DType>(to)));
+  for (const DType from : KernelDTypes()) {
+    Pairs p(from);
+    for (const DType to : KernelDTypes()) p.k.Store(Cast(p.y, to));
     ExpectCorrect(p.k.Finish());
   }
 }

@@ -33,8 +33,7 @@ TEST_P(Scan, FewLongRows) {
 }
 
 TEST_P(Scan, SumAndProductOfEveryDType) {
-  for (int i = 0; i < kDTypeCount; ++i) {
-    const auto dtype = static_cast<DType>(i);
+  for (const DType dtype : KernelDTypes()) {
     for (const bool along_row : {true, false}) {
       const std::vector<Axis> axes = along_row ? std::vector{Parallel(3), Sequential(600)}
                                                : std::vector{Sequential(40), Parallel(19)};

@@ -174,11 +174,11 @@ TEST_P(Schedule, NanSurvivesMinimaAndMaxima) {
 }
 
 TEST_P(Schedule, ScatterAddInEveryDType) {
-  for (int dtype = 0; dtype < kDTypeCount; ++dtype) {
+  for (const DType dtype : KernelDTypes()) {
+    if (IsFloat8(dtype)) continue;  // The op refuses these.
     CaseBuilder k({Sequential(12), Parallel(19)});
     const Scalar row = k.Load(kInt64, {1, 0}, [](int64_t i) { return i % 3; });
-    k.Scatter(Store::Mode::kScatterAdd, k.Load(static_cast<DType>(dtype), k.Dense()), {0, 1},
-              row * 19, 38);
+    k.Scatter(Store::Mode::kScatterAdd, k.Load(dtype, k.Dense()), {0, 1}, row * 19, 38);
     ExpectCorrect(k.Finish());
   }
 }

@@ -17,7 +17,8 @@ class GraphBreakError(RuntimeError): ...
 class OutOfMemoryError(RuntimeError): ...
 
 # The long names of the core's dtypes, such as "float32".
-dtype_names: tuple[str, ...]
+# The rows of runtime/base/dtype.h, by the name of each dtype; see `_types.Traits`.
+dtype_traits: dict[str, tuple[str, str, int, bool, int, int, str]]
 
 def register_types(
     tensor: type[Tensor],
@@ -25,7 +26,7 @@ def register_types(
     dtypes: Sequence[DType],
     device: Callable[[str], Device],
 ) -> None:
-    """Tells the core what to return. `dtypes` follows `dtype_names`; `device` gets "cuda:1".
+    """Tells the core what to return. `dtypes` follows `dtype_traits`; `device` gets "cuda:1".
 
     The core reads a device as `str(device)`, so a bare "cuda" must be resolved beforehand.
     """
@@ -106,7 +107,7 @@ def map_file(descriptor: int, offset: int, count: int, dtype: DType) -> Tensor:
     """A flat tensor on a file's pages, from the start of one. Writes do not reach the file."""
 
 def to_array(tensor: TensorBase) -> NDArray[np.generic]:
-    """Shares the memory of a CPU tensor. bfloat16 comes as its bits, in uint16."""
+    """Shares the memory of a CPU tensor. A dtype that NumPy lacks comes as unsigned bits."""
 
 def to_dlpack(tensor: TensorBase, versioned: bool, is_copy: bool) -> object:
     """A capsule that shares the tensor's memory. `is_copy` only sets the flag of that name."""

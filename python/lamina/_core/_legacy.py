@@ -30,6 +30,13 @@ _NAMES = {
     _types.bfloat16: "BFloat16Tensor",
     _types.float32: "FloatTensor",
     _types.float64: "DoubleTensor",
+    _types.complex64: "ComplexFloatTensor",
+    _types.complex128: "ComplexDoubleTensor",
+    **{
+        each: f"UInt{8 * each.itemsize}Tensor"
+        for each in (_types.uint16, _types.uint32, _types.uint64)
+    },
+    **{each: f"F{each.name[1:]}Tensor" for each in _types.NARROW_FLOATS if each.itemsize == 1},
 }
 
 

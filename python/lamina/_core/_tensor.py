@@ -401,6 +401,4 @@ def _with_history[T: Tensor](alias: T, source: Any) -> T:
 
 
 Tensor.__module__ = "lamina"
-_C.register_types(
-    Tensor, _types.Size, [_types.DTYPES[name] for name in _C.dtype_names], _types.device
-)
+_C.register_types(Tensor, _types.Size, list(_types.DTYPES.values()), _types.device)

@@ -6,16 +6,17 @@ import functools
 import math
 import re
 import threading
-from typing import Any, Self, SupportsIndex, overload
+from typing import Any, NamedTuple, Self, SupportsIndex, overload
 
 from lamina import _C
 from lamina._core._marks import pure, unwatched
 
 __all__ = [
     "Size", "bfloat16", "channels_last", "channels_last_3d", "complex64", "complex128",
-    "contiguous_format", "device", "dtype", "finfo", "float16", "float32", "float64",
-    "get_default_device", "iinfo", "int8", "int16", "int32", "int64", "layout", "memory_format",
-    "preserve_format", "set_default_device", "strided", "uint8",
+    "contiguous_format", "device", "dtype", "finfo", "float8_e4m3fn", "float8_e4m3fnuz",
+    "float8_e5m2", "float8_e5m2fnuz", "float16", "float32", "float64", "get_default_device",
+    "iinfo", "int8", "int16", "int32", "int64", "layout", "memory_format", "preserve_format",
+    "set_default_device", "strided", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 
@@ -34,17 +35,40 @@ class _Singleton:
         return self.name
 
 
+class Traits(NamedTuple):
+    """A row of the core's table of dtypes."""
+
+    short_name: str
+    category: str  # "bool", "integer", "float" or "complex".
+    bits: int
+    is_signed: bool
+    fraction_bits: int
+    exponent_bias: int
+    specials: str  # "ieee", or for a float without infinities "fn" or "fnuz".
+
+
 class dtype(_Singleton):
     """The type of a tensor's elements."""
 
-    __slots__ = ("is_complex", "is_floating_point", "is_signed", "itemsize")
+    __slots__ = ("_traits", "is_complex", "is_floating_point", "is_signed", "itemsize")
 
-    def __init__(self, name: str, itemsize: int) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.itemsize = itemsize
-        self.is_floating_point = "float" in name
-        self.is_complex = "complex" in name
-        self.is_signed = name not in ("bool", "uint8")
+        self._traits = traits = Traits(*_C.dtype_traits[name])
+        self.itemsize = traits.bits // 8
+        self.is_floating_point = traits.category == "float"
+        self.is_complex = traits.category == "complex"
+        self.is_signed = traits.is_signed
+
+    def to_real(self) -> dtype:
+        """The dtype of each part of a complex dtype. Any other is its own."""
+        return DTYPES[f"float{4 * self.itemsize}"] if self.is_complex else self
+
+    def to_complex(self) -> dtype:
+        """The smallest complex dtype that holds this floating-point or complex one."""
+        if not self.is_floating_point and not self.is_complex:
+            raise RuntimeError(f"to_complex: {self} is not floating point")
+        return complex128 if self.to_real() is float64 else complex64
 
 
 class layout(_Singleton):
@@ -58,24 +82,31 @@ class memory_format(_Singleton):
 for _public in (dtype, layout, memory_format):
     _public.__module__ = "lamina"
 
-bool_ = dtype("bool", 1)
-uint8 = dtype("uint8", 1)
-int8 = dtype("int8", 1)
-int16 = dtype("int16", 2)
-int32 = dtype("int32", 4)
-int64 = dtype("int64", 8)
-float16 = dtype("float16", 2)
-bfloat16 = dtype("bfloat16", 2)
-float32 = dtype("float32", 4)
-float64 = dtype("float64", 8)
-complex64 = dtype("complex64", 8)
-complex128 = dtype("complex128", 16)
+DTYPES = {name: dtype(name) for name in _C.dtype_traits}
 
-# The dtypes of the core, by name. Complex tensors are built on top of real ones.
-DTYPES = {
-    each.name: each
-    for each in (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
-}
+bool_ = DTYPES["bool"]
+uint8 = DTYPES["uint8"]
+uint16 = DTYPES["uint16"]
+uint32 = DTYPES["uint32"]
+uint64 = DTYPES["uint64"]
+int8 = DTYPES["int8"]
+int16 = DTYPES["int16"]
+int32 = DTYPES["int32"]
+int64 = DTYPES["int64"]
+float8_e4m3fn = DTYPES["float8_e4m3fn"]
+float8_e4m3fnuz = DTYPES["float8_e4m3fnuz"]
+float8_e5m2 = DTYPES["float8_e5m2"]
+float8_e5m2fnuz = DTYPES["float8_e5m2fnuz"]
+float16 = DTYPES["float16"]
+bfloat16 = DTYPES["bfloat16"]
+float32 = DTYPES["float32"]
+float64 = DTYPES["float64"]
+complex64 = DTYPES["complex64"]
+complex128 = DTYPES["complex128"]
+
+# These are only stored: arithmetic on them is done in float32.
+NARROW_FLOATS = tuple(t for t in DTYPES.values() if t.is_floating_point and t.itemsize < 4)
+NOT_IN_NUMPY = tuple(each for each in NARROW_FLOATS if each is not float16)
 
 strided = layout("strided")
 contiguous_format = memory_format("contiguous_format")
@@ -215,17 +246,18 @@ class finfo:
 
     def __init__(self, type: dtype | None = None) -> None:
         type = _C.get_default_dtype() if type is None else type
-        type = {complex64: float32, complex128: float64}.get(type, type)
-        if not isinstance(type, dtype) or not type.is_floating_point:
+        if not isinstance(type, dtype) or not type.to_real().is_floating_point:
             raise TypeError(f"finfo takes a floating-point dtype, but got {type}; use iinfo")
-        fraction_bits = {float16: 10, bfloat16: 7, float32: 23, float64: 52}[type]
-        self.dtype = type.name
-        self.bits = 8 * type.itemsize
-        greatest_exponent: int = 2 ** (self.bits - fraction_bits - 2) - 1
-        self.eps = math.ldexp(1, -fraction_bits)
-        self.max = math.ldexp(2 - self.eps, greatest_exponent)
+        traits = type.to_real()._traits
+        self.dtype = type.to_real().name
+        self.bits = traits.bits
+        self.eps = math.ldexp(1, -traits.fraction_bits)
+        # Without infinities, the highest exponent holds numbers too, of which "fn" gives up one.
+        exponents: int = 2 ** (self.bits - traits.fraction_bits - 1)
+        highest = exponents - (2 if traits.specials == "ieee" else 1) - traits.exponent_bias
+        self.max = math.ldexp(2 - self.eps * (2 if traits.specials == "fn" else 1), highest)
         self.min = -self.max
-        self.tiny = self.smallest_normal = math.ldexp(1, 1 - greatest_exponent)
+        self.tiny = self.smallest_normal = math.ldexp(1, 1 - traits.exponent_bias)
         self.resolution = 10.0 ** -math.floor(-math.log10(self.eps))
 
     def __repr__(self) -> str:
@@ -240,7 +272,7 @@ class iinfo:
     """The range of an integer dtype."""
 
     def __init__(self, type: dtype) -> None:
-        if type not in (uint8, int8, int16, int32, int64):
+        if not isinstance(type, dtype) or type._traits.category != "integer":
             raise TypeError(f"iinfo takes an integer dtype, but got {type}; use finfo")
         self.dtype = type.name
         self.bits = 8 * type.itemsize

@@ -12,18 +12,7 @@ MOST_DEPTH = 16
 MOST_RANK = 16
 MOST_ELEMENTS = 2**56
 
-_SHORT_NAMES = {
-    "bool": _types.bool_,
-    "u8": _types.uint8,
-    "i8": _types.int8,
-    "i16": _types.int16,
-    "i32": _types.int32,
-    "i64": _types.int64,
-    "f16": _types.float16,
-    "bf16": _types.bfloat16,
-    "f32": _types.float32,
-    "f64": _types.float64,
-}
+_SHORT_NAMES = {each._traits.short_name: each for each in _types.DTYPES.values()}
 _DTYPES = _SHORT_NAMES | {str(each).rpartition(".")[2]: each for each in _SHORT_NAMES.values()}
 _TOKEN = re.compile(r"""\s*([A-Za-z_]\w*|-?\d+|'[^']*'|"[^"]*"|\S|\Z)""", re.ASCII)
 

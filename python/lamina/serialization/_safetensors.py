@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -19,10 +20,17 @@ from lamina.serialization._source import Source
 _DTYPES = {
     "BOOL": _types.bool_,
     "U8": _types.uint8,
+    "U16": _types.uint16,
+    "U32": _types.uint32,
+    "U64": _types.uint64,
     "I8": _types.int8,
     "I16": _types.int16,
     "I32": _types.int32,
     "I64": _types.int64,
+    "F8_E4M3": _types.float8_e4m3fn,
+    "F8_E4M3FNUZ": _types.float8_e4m3fnuz,
+    "F8_E5M2": _types.float8_e5m2,
+    "F8_E5M2FNUZ": _types.float8_e5m2fnuz,
     "F16": _types.float16,
     "BF16": _types.bfloat16,
     "F32": _types.float32,
@@ -33,7 +41,7 @@ _DTYPES = {
 
 def _package() -> Any:
     try:
-        importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16.
+        importlib.import_module("ml_dtypes")  # It teaches NumPy bfloat16 and float8.
         importlib.import_module("safetensors.numpy")
     except ImportError as error:
         raise ImportError(f"safetensors files need the package {error.name}") from error
@@ -46,42 +54,47 @@ def recognizes(start: bytes) -> bool:
 
 
 @contextlib.contextmanager
-def opened(source: Source) -> Iterator[Any]:
-    """The package's reader. It takes only paths, so any other file is copied to one."""
+def _path_of(source: Source) -> Iterator[Any]:
+    """The package reads only paths, so any other file is copied to one."""
+    if source.path is not None:
+        yield source.path
+        return
+    with tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(source.rest(), copy)
+        copy.flush()
+        yield copy.name
+
+
+@contextlib.contextmanager
+def opened(source: Source, path: Any = None) -> Iterator[Any]:
+    """The package's reader, which has checked the header against the file."""
     package = _package()
-    with contextlib.ExitStack() as stack:
-        path = source.path
-        if path is None:
-            copy = stack.enter_context(tempfile.NamedTemporaryFile())
-            shutil.copyfileobj(source.rest(), copy)
-            copy.flush()
-            path = copy.name
-        try:
-            yield stack.enter_context(package.safe_open(path, framework="np"))
-        except package.SafetensorError as error:
-            raise source.error(f"truncated or damaged, or no safetensors file: {error}") from None
+    try:
+        with package.safe_open(path or source.path, framework="np") as file:
+            yield file
+    except package.SafetensorError as error:
+        raise source.error(f"truncated or damaged, or no safetensors file: {error}") from None
 
 
 def load(source: Source, place: _memory.Placer) -> dict[str, Tensor]:
+    """Reads the data itself, since the package has no float8 for NumPy."""
     tensors = {}
-    with opened(source) as file:
-        for name in file.keys():  # noqa: SIM118 (it is no dict)
-            kind = file.get_slice(name).get_dtype()
+    with _path_of(source) as path, opened(source, path) as checked, open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+        for name in checked.keys():  # noqa: SIM118 (it is no dict)
+            kind, shape = header[name]["dtype"], header[name]["shape"]
             if kind not in _DTYPES:
                 raise source.error(f"not supported: '{name}' is of type {kind}, which lamina lacks")
-            tensors[name] = _to_tensor(file.get_tensor(name), _DTYPES[kind], place)
+            file.seek(start + header[name]["data_offsets"][0])
+            dtype = _DTYPES[kind]
+            if dtype.is_complex:
+                block = _C.empty([*shape, 2], dtype.to_real(), _types.CPU)
+            else:
+                block = _C.empty(shape, dtype, _types.CPU)
+            block = place(_memory.fill(block, source.within(file).read_into), "cpu")
+            tensors[name] = view_as_complex(block) if dtype.is_complex else block  # type: ignore[assignment]
     return tensors
-
-
-def _to_tensor(array: Any, dtype: _types.dtype, place: _memory.Placer) -> Any:
-    if dtype.is_complex:
-        pairs = array[..., None].view(np.float32)
-        return view_as_complex(_to_tensor(pairs, _types.float32, place))
-
-    def read_into(memory: memoryview) -> None:
-        memory[:] = array.reshape(-1).view(np.uint8).data
-
-    return place(_memory.fill(_C.empty(array.shape, dtype, _types.CPU), read_into), "cpu")
 
 
 def _to_array(tensor: Tensor | ComplexTensor) -> Any:

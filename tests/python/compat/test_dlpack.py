@@ -89,8 +89,6 @@ def test_a_compiled_call_sees_writes_through_the_array_in_order():
     ("array", "problem"),
     [
         (np.ones(3)[::-1], "negative"),
-        (np.ones(3, np.uint32), "no dtype"),
-        (np.ones(3, "F"), "dtype"),
     ],
 )
 def test_arrays_that_no_tensor_can_show(array, problem):

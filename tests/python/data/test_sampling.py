@@ -121,8 +121,8 @@ def test_collation_keeps_the_structure():
         ([np.ones(2, np.int64), np.ones(2, np.float32)], lamina.float32),
         ([np.ones(2, np.float16), np.ones(2, np.int32)], lamina.float16),
         ([np.ones(2, np.float32), [1.0, 2.0]], lamina.float32),
-        ([np.full(2, 65535, np.uint16)] * 2, lamina.int32),
-        ([np.uint32(1 << 31)] * 2, lamina.int64),
+        ([np.full(2, 65535, np.uint16)] * 2, lamina.uint16),
+        ([np.uint32(1 << 31)] * 2, lamina.uint32),
     ],
 )
 def test_collating_promotes_as_tensors_do(batch, dtype):

@@ -42,8 +42,8 @@ def test_errors(tmp_path):
     (path := tmp_path / "file").write_bytes(by_the_specification("F32", [2], bytes(8))[:-1])
     with pytest.raises(RuntimeError, match="file' is truncated"):
         load_file(path)
-    path.write_bytes(by_the_specification("U16", [2], bytes(4)))
-    with pytest.raises(RuntimeError, match="'x' is of type U16"):
+    path.write_bytes(by_the_specification("F8_E8M0", [2], bytes(2)))
+    with pytest.raises(RuntimeError, match="'x' is of type F8_E8M0"):
         load_file(path)
     with pytest.raises(ValueError, match="'epoch' is a int"):
         save_file({"epoch": 3}, path)

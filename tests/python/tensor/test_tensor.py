@@ -60,8 +60,8 @@ def test_numpy_refuses_what_it_would_lose():
         lamina.ones(1, requires_grad=True).numpy()
     with pytest.raises(TypeError, match="bfloat16"):
         lamina.ones(1).bfloat16().numpy()
-    with pytest.raises(TypeError, match="uint32"):
-        lamina.tensor(np.ones(1, np.uint32))
+    with pytest.raises(TypeError, match="datetime64"):
+        lamina.tensor(np.ones(1, "datetime64[s]"))
 
 
 def test_operators_take_numpy_on_either_side():

@@ -65,13 +65,13 @@ DEEP = np.array([[0, 0, 256, 65535, 65535]], np.uint16)
     [
         DEEP,
         Image.fromarray(DEEP),
-        Image.fromarray(DEEP.astype(np.int32)),
         Image.frombytes("I;16B", (5, 1), DEEP.astype(">u2").tobytes()),
     ],
 )
 def test_16_bits_scale_to_white(picture):
     image = v2.ToImage()(picture)
-    assert image[0].tolist() == DEEP.tolist()
+    assert (image.dtype, image[0].tolist()) == (lamina.uint16, DEEP.tolist())
+    assert np.asarray(functional.to_pil_image(image)).tolist() == DEEP.tolist()
     for dtype in (lamina.float32, lamina.float16):
         np.testing.assert_allclose(v2.ToDtype(dtype, scale=True)(image)[0], DEEP / 65535, 1e-3)
     assert T.ConvertImageDtype(lamina.uint8)(image).flatten().tolist() == [0, 0, 1, 255, 255]

@@ -32,10 +32,25 @@ TEST(Number, HalvesRoundToEven) {
   EXPECT_TRUE(std::isnan(Number(std::nan("")).RoundedTo(DType::kBFloat16).ToDouble()));
 }
 
+TEST(Number, Float8OverflowsAsItsSpecialsSay) {
+  EXPECT_EQ(Number(1e6).RoundedTo(DType::kFloat8E4M3Fn), Number(448.0));
+  EXPECT_EQ(Number(61439).RoundedTo(DType::kFloat8E5M2), Number(57344.0));
+  EXPECT_TRUE(std::isinf(Number(61440).RoundedTo(DType::kFloat8E5M2).ToDouble()));
+  EXPECT_TRUE(std::isnan(Number(248).RoundedTo(DType::kFloat8E4M3Fnuz).ToDouble()));
+  EXPECT_EQ(Number(-1e-10).RoundedTo(DType::kFloat8E5M2Fnuz), Number(0.0));
+}
+
+TEST(Number, HoldsEveryUInt64AndBothPartsOfAComplexNumber) {
+  EXPECT_EQ(ToString(Number(1e19).RoundedTo(DType::kUInt64)), "10000000000000000000");
+  EXPECT_EQ(Number(-1).RoundedTo(DType::kUInt64).ToDouble(), 0x1p64);
+  EXPECT_EQ(Number::Complex(0.1, -2).RoundedTo(DType::kComplex64), Number::Complex(0.1F, -2));
+  EXPECT_EQ(Number::Complex(0, 1).RoundedTo(DType::kBool), Number(true));
+}
+
 TEST(Number, EveryDTypeHoldsItsExtremes) {
-  for (int i = 0; i < kDTypeCount; ++i) {
-    const auto dtype = static_cast<DType>(i);
+  for (const DType dtype : kAllDTypes) {
     EXPECT_EQ(ParseDType(ToString(dtype)), dtype);
+    if (IsComplex(dtype)) continue;
     for (const Number extreme : {Lowest(dtype), Highest(dtype)}) {
       uint64_t element = 0;
       extreme.Store(dtype, &element);

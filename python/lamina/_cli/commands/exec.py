@@ -8,6 +8,7 @@ import numpy as np
 
 import lamina
 from lamina._cli import flags
+from lamina._core import _types
 from lamina.program._program import Program, load_program, named_leaves
 from lamina.serialization._atomic import replacing
 from lamina.utils._pytree import tree_unflatten
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="X.npy",
         help="the next tensor of the arguments; a list, tuple or dict takes one file for each of "
-        "its tensors, and bfloat16 is read from float32",
+        "its tensors, and bfloat16 or float8 is read from float32",
     )
     parser.add_argument(
         "-o",
@@ -55,8 +56,9 @@ def _read(path: str, expected: str, device: lamina.device) -> lamina.Tensor:
             tensor = lamina.tensor(array.astype(array.dtype.newbyteorder("="), copy=False))
         except (ValueError, TypeError, MemoryError) as error:
             raise ValueError(f"'{path}' is not a .npy file of numbers: {error}") from None
-    if expected.startswith("bf16") and tensor.dtype is lamina.float32:
-        tensor = tensor.bfloat16()
+    for dtype in _types.NOT_IN_NUMPY:
+        if expected.startswith(f"{dtype._traits.short_name}[") and tensor.dtype is lamina.float32:
+            tensor = tensor.to(dtype)
     return tensor.to(device)
 
 
@@ -78,7 +80,7 @@ def _arguments(program: Program, paths: list[str]) -> dict[str, Any]:
 
 def _write(path: str, outputs: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {
-        name: (value.float() if value.dtype is lamina.bfloat16 else value).cpu().numpy()
+        name: (value.float() if value.dtype in _types.NOT_IN_NUMPY else value).cpu().numpy()
         for name, value in outputs.items()
         if isinstance(value, lamina.Tensor)
     }

@@ -82,9 +82,11 @@ def _from_python(data: Any, dtype: _types.dtype | None, device: _types.device) -
             raise ValueError(f"rows must have one shape, but got {[list(r.shape) for r in rows]}")
         return ops.cat(*(row[None] for row in rows), 0)
     array = np.array(data)
-    if array.dtype.kind in "uO" and _types.int64 in found:
+    if dtype is _types.uint64 and found == {_types.int64}:
+        array = np.array(data, np.uint64)  # Left to itself, NumPy may round them to floats.
+    elif array.dtype.kind in "uO" and _types.int64 in found:
         if not dtype.is_floating_point:
-            raise ValueError("an integer does not fit in 64 bits")
+            raise ValueError("an integer does not fit in int64")
         return tensor(array.astype(np.float64), dtype=dtype, device=device)
     if array.size and not dtype.is_floating_point:
         as_element(array.min().item(), dtype)
@@ -125,9 +127,7 @@ def tensor(
 
 def index_tensor(data: Any) -> Tensor:
     """What a sequence or an array spells in `x[data]`: a mask, or else positions in int64."""
-    if isinstance(data, np.ndarray) and data.dtype.kind == "u" and data.itemsize > 1:
-        data = data.astype(np.int64)
-    elif isinstance(data, (list, tuple)) and any(
+    if isinstance(data, (list, tuple)) and any(
         isinstance(each, _C.TensorBase) and each.numel() != 1 for each in data
     ):
         raise TypeError("a list of positions can hold only tensors of one element; stack them")
@@ -175,16 +175,14 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
 
 
 def frombuffer(buffer: Buffer, *, dtype: _types.dtype, count: int = -1, offset: int = 0) -> Tensor:
-    """A vector that shares the bytes of a buffer from `offset` on; bfloat16 is not supported."""
+    """A vector that shares the bytes of a buffer from `offset` on. NumPy must have the dtype."""
     return from_numpy(np.frombuffer(buffer, np.dtype(as_dtype(dtype).name), count, offset))
 
 
 def readable_array(input: Tensor) -> NDArray[Any]:
-    """The values of any tensor on the host, perhaps shared. bfloat16 comes as float32."""
-    array = _C.to_array(converted(input.detach(), _types.CPU, None))
-    if input.dtype is _types.bfloat16:
-        return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
-    return array
+    """The values of any tensor on the host, perhaps shared; in float32 if NumPy lacks its dtype."""
+    dtype = _types.float32 if input.dtype in _types.NOT_IN_NUMPY else None
+    return _C.to_array(converted(input.detach(), _types.CPU, dtype))
 
 
 def _in_order(input: Tensor, order: Sequence[int] | None, dtype: _types.dtype) -> Tensor:
@@ -276,6 +274,6 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
         raise RuntimeError("cannot call numpy() on a tensor that requires grad; detach() it first")
     if self.device.type != "cpu":
         raise TypeError(f"cannot convert a tensor on {self.device} to NumPy; call cpu() first")
-    if self.dtype is _types.bfloat16:
-        raise TypeError("NumPy has no bfloat16; call float() first")
+    if self.dtype in _types.NOT_IN_NUMPY:
+        raise TypeError(f"NumPy has no {self.dtype.name}; call float() first")
     return _C.to_array(self)

@@ -196,7 +196,8 @@ def _identity(reduce: str, dtype: _types.dtype) -> float:
     if reduce not in ("amax", "amin"):
         return reduce == "prod"
     if dtype.is_floating_point:
-        return -math.inf if reduce == "amax" else math.inf
+        most = math.inf if dtype._traits.specials == "ieee" else _types.finfo(dtype).max
+        return -most if reduce == "amax" else most
     if dtype is _types.bool_:
         return reduce == "amin"
     return _types.iinfo(dtype).min if reduce == "amax" else _types.iinfo(dtype).max

@@ -206,9 +206,8 @@ def cast(input: Tensor, dtype: _types.dtype | None) -> Tensor:
 
 
 def widened(input: Tensor) -> Tensor:
-    """Half types as float32, so that a formula rounds only once."""
-    is_half = input.dtype in (_types.float16, _types.bfloat16)
-    return ops.cast(input, _types.float32) if is_half else input
+    """Half and float8 types as float32, so that a formula rounds only once."""
+    return ops.cast(input, _types.float32) if input.dtype in _types.NARROW_FLOATS else input
 
 
 def floating(input: Tensor) -> Tensor:
@@ -217,7 +216,7 @@ def floating(input: Tensor) -> Tensor:
 
 
 def _range_of(dtype: _types.dtype) -> tuple[float, float]:
-    info = _types.finfo(dtype) if dtype.is_floating_point else _types.iinfo(dtype)
+    info = _types.finfo(dtype) if dtype.to_real().is_floating_point else _types.iinfo(dtype)
     return info.min, info.max
 
 
@@ -257,7 +256,7 @@ def as_element(value: Operand, dtype: _types.dtype) -> Operand:
 
 def require_storable(number: float, dtype: _types.dtype) -> None:
     """Raises unless `x[...] = number` is valid. Unlike a fill, it may overflow a half type."""
-    if dtype not in (_types.bool_, _types.float16, _types.bfloat16):
+    if dtype is not _types.bool_ and dtype not in _types.NARROW_FLOATS:
         _require_fit(number, dtype)
 
 
@@ -273,12 +272,19 @@ def require_storable_beside(input: object, *operands: object) -> None:
             require_storable(operand, input.dtype)
 
 
+def _always_fits(source: _types.dtype, target: _types.dtype) -> bool:
+    if source is _types.bool_:
+        return True
+    (least, most), (lowest, highest) = _RANGES[source], _RANGES[target]
+    return lowest <= least and most <= highest
+
+
 def as_checked_element(value: Operand, dtype: _types.dtype) -> Operand:
     """As `as_element`, but the number in a 0-d tensor must fit too."""
     element = as_element(value, dtype)
     if not isinstance(value, _C.TensorBase) or dtype in (value.dtype, _types.bool_):
         return element
-    if _C.promote_types(value.dtype, dtype) is not dtype or dtype is _types.float16:
+    if not _always_fits(value.dtype, dtype):
         exact = ops.cast(value.detach(), _types.float64)
         fits = _fits(exact, value.dtype.is_floating_point, dtype)
         check(fits, _overflow("{value}", dtype), value=exact)

@@ -48,16 +48,9 @@ def _is_numeric_array(data: object) -> bool:
     return isinstance(data, np.ndarray | np.generic) and data.dtype.kind not in "SUO"
 
 
-def held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """`dtype` in this machine's byte order, or wider for uint16 and uint32, which lamina lacks."""
-    if dtype.kind == "u" and dtype.itemsize in (2, 4):
-        return np.dtype(f"i{2 * dtype.itemsize}")
-    return dtype.newbyteorder("=")
-
-
 def _as_tensor(data: Any) -> Tensor:
     if _is_numeric_array(data):
-        data = np.asarray(data, held_as(data.dtype))
+        data = np.asarray(data, data.dtype.newbyteorder("="))
     return _core.as_tensor(data)
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 import lamina
 from lamina import Tensor
 from lamina._extras import needed_for
-from lamina.utils.data._collate import held_as
 from lamina.vision.transforms.functional import _native
 from lamina.vision.transforms.functional._images import Picture, is_pillow
 
@@ -17,20 +16,13 @@ __all__ = ["convert_image_dtype", "normalize", "pil_to_tensor", "to_pil_image", 
 
 # Pillow's modes for bytes, by the number of channels. The first is the default.
 _MODES = {1: ("L",), 2: ("LA",), 3: ("RGB", "YCbCr", "HSV"), 4: ("RGBA", "CMYK", "RGBX")}
-_WHITE_IN_16_BITS = 0xFFFF
-
-
-def has_16_bits(image: Tensor) -> bool:
-    """Whether an image stands for uint16, which lamina lacks: it is int32, and within that range.
-
-    As an image of 32 bits, it would be pitch black.
-    """
-    return image.dtype is lamina.int32 and bool(((image >= 0) & (image <= _WHITE_IN_16_BITS)).all())
+# Those for one channel of a wider type.
+_DEEP_MODES = {"uint16": ("I;16",), "int16": ("I;16",), "int32": ("I",), "float32": ("F",)}
 
 
 def brightest(image: Tensor) -> int:
     """The value of white."""
-    return _WHITE_IN_16_BITS if has_16_bits(image) else _white_of(image.dtype)
+    return _white_of(image.dtype)
 
 
 def _white_of(dtype: lamina.dtype) -> int:
@@ -42,7 +34,7 @@ def planes_of(pixels: NDArray[Any]) -> Tensor:
     if pixels.ndim not in (2, 3):
         raise ValueError(f"an array must be [H, W] or [H, W, C], but is {list(pixels.shape)}")
     planes = pixels[None] if pixels.ndim == 2 else pixels.transpose(2, 0, 1)
-    return lamina.from_numpy(np.array(planes, held_as(pixels.dtype), order="C"))
+    return lamina.from_numpy(np.array(planes, pixels.dtype.newbyteorder("="), order="C"))
 
 
 def pil_to_tensor(pic: Picture) -> Tensor:
@@ -85,7 +77,7 @@ def to_pil_image(pic: Tensor | NDArray[Any], mode: str | None = None) -> Picture
         raise ValueError(f"pic must have 1 to 4 channels, but has {channels}")
     if pixels.dtype.kind == "f" and mode != "F":
         pixels = (pixels * 255).clip(0, 255).astype(np.uint8)
-    deep = {"int16": ("I;16",), "int32": ("I",), "float32": ("F",)} if channels == 1 else {}
+    deep = _DEEP_MODES if channels == 1 else {}
     modes = {"uint8": _MODES[channels], **deep}.get(pixels.dtype.name)
     if modes is None:
         raise TypeError(f"Pillow has no image of {channels} channels of {pixels.dtype}")

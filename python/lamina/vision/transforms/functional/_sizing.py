@@ -9,7 +9,7 @@ import lamina
 import lamina.nn.functional as F
 from lamina import Tensor
 from lamina.vision.transforms.functional import _native
-from lamina.vision.transforms.functional._conversion import brightest, has_16_bits
+from lamina.vision.transforms.functional._conversion import brightest
 from lamina.vision.transforms.functional._images import (
     Fill,
     Interpolation,
@@ -47,7 +47,8 @@ def as_float_batch(function: Callable[[Tensor], Tensor], img: Tensor) -> Tensor:
     result = function(batch if img.is_floating_point() else batch.float())
     if not img.is_floating_point():
         result = result.round()
-        result = result.clamp(0, 255) if img.dtype is lamina.uint8 else result
+        # A bicubic filter overshoots.
+        result = result if img.dtype.is_signed else result.clamp(0, brightest(img))
     return result.to(img.dtype).reshape(*img.shape[:-2], *result.shape[-2:])
 
 
@@ -108,9 +109,7 @@ def resized(
         result = _native.resized_bytes(batch, target, mode) if smooths else None
         result = interpolate(batch) if result is None else result.to(img.device)
         return result.reshape(*img.shape[:-2], *target)
-    result = as_float_batch(interpolate, img)
-    # A bicubic filter overshoots, and the image must keep to its 16 bits.
-    return result.clamp(0, brightest(img)) if mode == "bicubic" and has_16_bits(img) else result
+    return as_float_batch(interpolate, img)
 
 
 def _sides(padding: Size) -> tuple[int, int, int, int]:
