@@ -11,7 +11,7 @@
 
 namespace lamina::frontend {
 
-class TensorKeeper;
+class SavedTensorHooks;
 class Tape;
 
 struct Modes {
@@ -24,7 +24,7 @@ struct Modes {
   Tape* tape = nullptr;  // Set inside a compiled call.
   // Set while a gradient runs: its ops belong to the line of the forward op.
   const SourceLine* line = nullptr;
-  TensorKeeper* keeper = nullptr;  // If set, it gets the tensors that autograd would save.
+  SavedTensorHooks* saved_tensor_hooks = nullptr;  // They get the tensors that autograd would save.
 };
 
 inline Modes& CurrentModes() {

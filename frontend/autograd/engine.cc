@@ -24,7 +24,8 @@ constexpr std::string_view kGradientDependsOnData =
 bool IsExclusive(const Tensor& tensor) {
   const bool owns_base = tensor->base.use_count() == 1;
   return tensor.use_count() == 1 && tensor->storage.use_count() == (owns_base ? 2 : 1) &&
-         !tensor->storage->IsShared() && tensor->storage->count() == tensor->geometry.count();
+         !tensor->storage->IsShared() &&
+         tensor->storage->CountOf(tensor->dtype()) == tensor->geometry.count();
 }
 
 // `is_last_use` is false while the gradient has further to flow.
@@ -39,7 +40,7 @@ void AccumulateGrad(const Tensor& tensor, const Tensor& grad, bool is_last_use) 
   Geometry wanted = Geometry::Dense(tensor->sizes(), tensor->geometry.order());
   if (is_last_use && IsExclusive(grad) && grad->geometry.SameElements(wanted) &&
       !RequiresGrad(grad)) {
-    return SetGrad(tensor, MakeTensor(grad->storage, std::move(wanted)));
+    return SetGrad(tensor, MakeTensor(grad->storage, grad->dtype(), std::move(wanted)));
   }
   const Tensor copy = NewTensor(tensor->dtype(), std::move(wanted), tensor->device());
   CopyInto(copy, grad);
@@ -304,7 +305,7 @@ class Engine final : public BackwardPass {
         !map->Fits(ToShape(sum->sizes()))) {
       return false;
     }
-    const Tensor slice = MakeTensor(sum->storage, sum->geometry.View(*map));
+    const Tensor slice = MakeTensor(sum->storage, sum->dtype(), sum->geometry.View(*map));
     if (slice->geometry.MayOverlapItself()) return false;
     Apply(ir::kAdd, {slice, grad}, {}, slice);
     return true;

@@ -33,8 +33,8 @@ SavedTensor::SavedTensor(const Tensor& tensor, Layout layout) {
     alias_ = tensor;
     return;
   }
-  if (TensorKeeper* keeper = CurrentModes().keeper) {
-    fetch_ = keeper->Keep(Detach(tensor));
+  if (SavedTensorHooks* hooks = CurrentModes().saved_tensor_hooks) {
+    unpack_ = hooks->Pack(Detach(tensor));
     return;
   }
   alias_ = Detach(tensor);
@@ -51,7 +51,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Layout layout) {
 
 SavedTensor& SavedTensor::operator=(SavedTensor&& other) noexcept {
   std::swap(alias_, other.alias_);
-  std::swap(fetch_, other.fetch_);
+  std::swap(unpack_, other.unpack_);
   std::swap(version_, other.version_);
   std::swap(is_counted_, other.is_counted_);
   return *this;
@@ -66,7 +66,7 @@ SavedTensor::~SavedTensor() {
 Tensor SavedTensor::Unpack(const Node& owner, const Edge& history) const {
   if (alias_ && alias_->is_number()) return alias_;
   // On a copy, since what it runs may release the owner.
-  Tensor tensor = fetch_ ? Detach(std::function(fetch_)()) : UnpackAlias(owner);
+  Tensor tensor = unpack_ ? Detach(std::function(unpack_)()) : UnpackAlias(owner);
   if (CurrentModes().grad_enabled) tensor->history = history;
   return tensor;
 }

@@ -59,11 +59,11 @@ class Node : public std::enable_shared_from_this<Node> {
 };
 
 // Takes over the tensors that nodes would keep, for instance to compute them again when needed.
-class TensorKeeper {
+class SavedTensorHooks {
  public:
-  virtual ~TensorKeeper() = default;
-  // Returns what gives the tensor back. Noticing writes to it in between is up to the keeper.
-  virtual std::function<Tensor()> Keep(const Tensor& tensor) = 0;
+  virtual ~SavedTensorHooks() = default;
+  // Returns what gives the tensor back. Noticing writes to it in between is up to the hooks.
+  virtual std::function<Tensor()> Pack(const Tensor& tensor) = 0;
 };
 
 // A tensor that a node keeps for its backward pass. It holds no history, which would make a cycle.
@@ -78,7 +78,7 @@ class SavedTensor {
   SavedTensor& operator=(SavedTensor&& other) noexcept;
   ~SavedTensor();
 
-  explicit operator bool() const { return alias_ != nullptr || fetch_ != nullptr; }
+  explicit operator bool() const { return alias_ != nullptr || unpack_ != nullptr; }
   // With `history`, if grad mode is on. Raises if the tensor has been written to since it was
   // saved.
   Tensor Unpack(const Node& owner, const Edge& history) const;
@@ -87,7 +87,7 @@ class SavedTensor {
   Tensor UnpackAlias(const Node& owner) const;
 
   Tensor alias_;
-  std::function<Tensor()> fetch_;  // Instead of the alias, from a `TensorKeeper`.
+  std::function<Tensor()> unpack_;  // Instead of the alias, from `SavedTensorHooks`.
   int64_t version_ = 0;
   bool is_counted_ = false;  // In `Storage::Saves`.
 };

@@ -6,6 +6,7 @@
 #include "frontend/capture/safepoints.h"
 #include "frontend/capture/window.h"
 #include "frontend/replay/recorder.h"
+#include "ir/ops/bitcast.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -13,12 +14,19 @@
 namespace lamina::frontend {
 namespace {
 
-ir::TensorType TypeIn(const Storage& storage, const Geometry& geometry) {
-  return {storage.dtype(), ToShape(geometry.sizes), storage.device()};
+bool Covers(const Storage& storage, DType dtype, const Geometry& geometry) {
+  return geometry.offset == 0 && geometry.count() == storage.CountOf(dtype) &&
+         geometry.is_dense() && BytesOf(dtype, geometry.count()) == storage.size();
 }
 
-bool Covers(const Geometry& geometry, const Storage& storage) {
-  return geometry.offset == 0 && geometry.count() == storage.count() && geometry.is_dense();
+bool Covers(const TensorImpl& tensor) {
+  return Covers(*tensor.storage, tensor.dtype(), tensor.geometry);
+}
+
+// Whether elements of this type can hold all of the storage. A bool holds only 0 or 1.
+bool CanHold(DType dtype, const Storage& storage) {
+  return BytesOf(dtype, storage.CountOf(dtype)) == storage.size() &&
+         !(dtype == DType::kBool && storage.is_reinterpreted);
 }
 
 // `storage` is one more reference than its saved tensors.
@@ -42,7 +50,7 @@ void Recording::Disown() {
   }
   for (const Slot& slot : slots_) {
     const std::shared_ptr<Storage> storage = slot.storage.lock();
-    if (storage && slot.contents.empty() && storage->count().is_static()) storage->Allocate();
+    if (storage && slot.contents.empty() && storage->size().is_static()) storage->Allocate();
   }
 }
 
@@ -73,19 +81,21 @@ ValueId Recording::Apply(const ir::OpDef& op, const ValueIds& operands, ir::Attr
 }
 
 // What a storage held before the call, or anything at all if the call made it.
-ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry& geometry) {
+ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, DType dtype,
+                         const Geometry& geometry) {
   Slot& slot = SlotOf(storage);
-  ir::TensorType type = TypeIn(*storage, geometry);
+  ir::TensorType type{dtype, ToShape(geometry.sizes), storage->device()};
   if (!slot.is_outside || type.is_empty())
     return Apply(ir::kEmpty, {}, ir::TypeAttrs(type), nullptr);
 
-  if (!geometry.is_static() && !Covers(geometry, *storage)) {
+  if (!geometry.is_static() && !Covers(*storage, dtype, geometry)) {
     // Which part of a weight a program reads is for each run to compute.
-    const Geometry flat = Geometry::RowMajor({storage->count()});
-    return Apply(ir::kView, {Enter(storage, flat)}, FindWindow(flat, geometry).map.ToAttrs(),
+    const Geometry flat = Geometry::RowMajor({storage->CountOf(dtype)});
+    return Apply(ir::kView, {Enter(storage, dtype, flat)}, FindWindow(flat, geometry).map.ToAttrs(),
                  nullptr);
   }
-  std::byte* address = storage->AddressOf(geometry.offset.value());
+  const int64_t first_byte = geometry.offset.value() * ItemSize(dtype);
+  std::byte* address = storage->AddressOf(first_byte);
   if (storage->IsShared() && storage->device().is_cpu()) {
     // NumPy may change the memory before the graph runs.
     const Tensor snapshot =
@@ -98,14 +108,35 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, const Geometry
     constexpr size_t kLookBack = 8;
     for (const Entry& entry :
          std::span(slot.entries).last(std::min(slot.entries.size(), kLookBack))) {
-      if (entry.geometry.SameElements(geometry)) return trace_.inputs[entry.input].value;
+      if (entry.dtype == dtype && entry.geometry.SameElements(geometry))
+        return trace_.inputs[entry.input].value;
     }
-    slot.entries.push_back({geometry, std::ssize(trace_.inputs)});
+    slot.entries.push_back({dtype, geometry, std::ssize(trace_.inputs)});
   }
-  if (Recorder* recorder = Recorder::Current())
-    recorder->NoteInput(address, storage, geometry.offset.value());
+  if (Recorder* recorder = Recorder::Current()) recorder->NoteInput(address, storage, first_byte);
   arguments_.emplace_back(address);
   return trace_.AddInput(std::move(type), geometry.Layout());
+}
+
+ValueId Recording::Bitcast(ValueId value, DType dtype, const Shape& shape, const SourceLine* line) {
+  if (trace_.types[value].dtype == dtype) return value;
+  return Apply(ir::kBitcast, {value}, {shape, dtype}, line);
+}
+
+std::pair<Recording::Content, Geometry> Recording::InCommonUnits(Content content,
+                                                                 const TensorImpl& tensor,
+                                                                 const SourceLine* line) {
+  const DType held = DTypeOf(content);
+  if (held == tensor.dtype()) return {std::move(content), tensor.geometry};
+  DType unit = ItemSize(tensor.dtype()) < ItemSize(held) ? tensor.dtype() : held;
+  if (unit == DType::kBool) unit = DType::kUInt8;
+  const auto in_units = [&](const Geometry& geometry, DType dtype) {
+    const int64_t parts = ItemSize(dtype) / ItemSize(unit);
+    return parts == 1 ? geometry : geometry.Split(parts);
+  };
+  content.whole = in_units(content.whole, held);
+  content.value = Bitcast(content.value, unit, content.whole.sizes, line);
+  return {std::move(content), in_units(tensor.geometry, tensor.dtype())};
 }
 
 std::pair<Recording::Content, ir::ViewMap> Recording::Locate(Content content,
@@ -135,34 +166,45 @@ ValueId Recording::Read(const TensorImpl& tensor, const SourceLine* line) {
     arguments_.emplace_back(tensor.number.bits());
     return trace_.AddInput(tensor.type());
   }
+  if (tensor.storage->has_shrunk) tensor.RequireWithinStorage();
   const Slot& slot = SlotOf(tensor.storage);
   if (slot.contents.empty() || tensor.sizes().contains(0))
-    return Enter(tensor.storage, tensor.geometry);
-  if (slot.contents.back().whole.SameElements(tensor.geometry)) return slot.contents.back().value;
-  const auto [content, map] = Locate(slot.contents.back(), tensor.geometry, line);
-  if (map.IsIdentity(ToShape(content.whole.sizes))) return content.value;
-  return Apply(ir::kView, {content.value}, map.ToAttrs(), line);
+    return Enter(tensor.storage, tensor.dtype(), tensor.geometry);
+  const Content& latest = slot.contents.back();
+  if (DTypeOf(latest) == tensor.dtype() && latest.whole.SameElements(tensor.geometry))
+    return latest.value;
+  const auto [common, geometry] = InCommonUnits(latest, tensor, line);
+  ValueId value = common.value;
+  if (!common.whole.SameElements(geometry)) {
+    const auto [content, map] = Locate(common, geometry, line);
+    value = content.value;
+    if (!map.IsIdentity(ToShape(content.whole.sizes)))
+      value = Apply(ir::kView, {value}, map.ToAttrs(), line);
+  }
+  return Bitcast(value, tensor.dtype(), tensor.sizes(), line);
 }
 
 void Recording::PrepareWrite(const TensorImpl& tensor) {
-  if (tensor.sizes().contains(0) || Covers(tensor.geometry, *tensor.storage) ||
-      !SlotOf(tensor.storage).contents.empty()) {
-    return;
-  }
-  const Geometry flat = Geometry::RowMajor({tensor.storage->count()});
-  const ValueId value = Enter(tensor.storage, flat);
-  SlotOf(tensor.storage).contents.push_back({trace_.ops.size(), value, flat});
+  const std::shared_ptr<Storage>& storage = tensor.storage;
+  if (storage->has_shrunk) tensor.RequireWithinStorage();
+  if (tensor.sizes().contains(0) || Covers(tensor) || !SlotOf(storage).contents.empty()) return;
+  const DType dtype = CanHold(tensor.dtype(), *storage) ? tensor.dtype() : DType::kUInt8;
+  const Geometry flat = Geometry::RowMajor({storage->CountOf(dtype)});
+  const ValueId value = Enter(storage, dtype, flat);
+  SlotOf(storage).contents.push_back({trace_.ops.size(), value, flat});
 }
 
 void Recording::Write(const TensorImpl& tensor, ValueId value, const SourceLine* line) {
   if (tensor.sizes().contains(0)) return;
   PrepareWrite(tensor);
   Slot& slot = SlotOf(tensor.storage);
-  if (Covers(tensor.geometry, *tensor.storage)) {
+  if (Covers(tensor)) {
     slot.contents.push_back({trace_.ops.size(), value, tensor.geometry});
     return;
   }
-  auto [content, map] = Locate(slot.contents.back(), tensor.geometry, line);
+  const auto [common, geometry] = InCommonUnits(slot.contents.back(), tensor, line);
+  value = Bitcast(value, DTypeOf(common), geometry.sizes, line);
+  auto [content, map] = Locate(common, geometry, line);
   content.value = Apply(ir::kViewUpdate, {content.value, value}, map.ToAttrs(), line);
   content.op_count = trace_.ops.size();
   slot.contents.push_back(std::move(content));
@@ -230,7 +272,8 @@ Tensors Recording::WrittenSince(const Mark& mark) const {
   for (const Slot& slot : slots_) {
     if (slot.contents.empty() || slot.contents.back().op_count <= mark.ops) continue;
     if (std::shared_ptr<Storage> storage = slot.storage.lock())
-      written.push_back(MakeTensor(std::move(storage), slot.contents.back().whole));
+      written.push_back(MakeTensor(std::move(storage), DTypeOf(slot.contents.back()),
+                                   slot.contents.back().whole));
   }
   return written;
 }
@@ -288,12 +331,17 @@ Recording::Outcome Recording::OutcomeAfter(size_t op_count) const {
     Trace::Output output{content.value, content.whole.Layout()};
     if (slot.is_outside) {
       ir::Overwrite& overwrite = output.overwrite.emplace();
+      const Content& first = slot.contents.front();
       for (const Entry& entry : slot.entries) {
         overwrite.overlapping.push_back(entry.input);
-        if (entry.geometry.SameElements(slot.contents.front().whole)) overwrite.same = entry.input;
+        if (entry.dtype == DTypeOf(first) && entry.dtype == DTypeOf(content) &&
+            entry.geometry.SameElements(first.whole)) {
+          overwrite.same = entry.input;
+        }
       }
     } else {
-      output.layout.any_order = !is_stored_early && OnlyAutogradHolds(storage, content.whole);
+      output.layout.any_order = !is_stored_early && !storage->is_reinterpreted &&
+                                OnlyAutogradHolds(storage, content.whole);
     }
     outcome.outputs.push_back(std::move(output));
     outcome.storages.push_back(std::move(storage));

@@ -3,6 +3,7 @@
 // Tensors share and overwrite memory, whereas a trace has only values. The recording bridges the
 // two by keeping, for each storage that has been written, the value that is now its whole content.
 // Reading a tensor takes a view of that value, and writing to one gives the storage a new value.
+// Where a tensor's dtype is not that of the value, the two meet in the narrower one, by `bitcast`.
 #pragma once
 
 #include <span>
@@ -98,6 +99,7 @@ class Recording {
   };
   // A tensor that entered the trace before its storage was written.
   struct Entry {
+    DType dtype = DType::kFloat32;
     Geometry geometry;
     int64_t input = 0;
   };
@@ -115,9 +117,14 @@ class Recording {
   void ForgetContentsSince(const Mark& mark);
   void AddLoopMark(const ir::OpDef& mark, ValueIds operands, const Tensors& state,
                    const SourceLine* line);
-  ValueId Enter(const std::shared_ptr<Storage>& storage, const Geometry& geometry);
+  ValueId Enter(const std::shared_ptr<Storage>& storage, DType dtype, const Geometry& geometry);
   ValueId Apply(const ir::OpDef& op, const ValueIds& operands, ir::Attrs attrs,
                 const SourceLine* line);
+  DType DTypeOf(const Content& content) const { return trace_.types[content.value].dtype; }
+  ValueId Bitcast(ValueId value, DType dtype, const Shape& shape, const SourceLine* line);
+  // The content with elements no wider than the tensor's, and the tensor's geometry in those.
+  std::pair<Content, Geometry> InCommonUnits(Content content, const TensorImpl& tensor,
+                                             const SourceLine* line);
   // The storage's content in the dimensions that `geometry` has a map into, and that map.
   std::pair<Content, ir::ViewMap> Locate(Content content, const Geometry& geometry,
                                          const SourceLine* line);

@@ -16,7 +16,7 @@ class Outputs {
   void* Allocate(size_t output) {
     const Storage& storage = *storages_[output];
     if (trace_.outputs[output].overwrite) return storage.data();
-    fresh_[output] = std::make_unique<Storage>(storage.dtype(), storage.count(), storage.device());
+    fresh_[output] = std::make_unique<Storage>(storage.size(), storage.device());
     fresh_[output]->Allocate();
     return fresh_[output]->data();
   }
@@ -42,7 +42,7 @@ class Outputs {
  private:
   void HandOver(size_t output) {
     if (const std::unique_ptr<Storage> memory = std::move(fresh_[output]))
-      storages_[output]->TakeMemory(*memory);
+      storages_[output]->SwapMemory(*memory);
   }
 
   const Trace& trace_;

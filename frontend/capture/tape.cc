@@ -77,10 +77,10 @@ Recording Tape::RecordOnly(const std::function<void(Recording&)>& body) {
 
 Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
   AwaitOutsiders();
-  auto storage = std::make_shared<Storage>(dtype, geometry.span(), device);
+  auto storage = std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device);
   recording_.Adopt(storage);
   if (!only_records_) demand_.Add(*storage);
-  return MakeTensor(std::move(storage), std::move(geometry));
+  return MakeTensor(std::move(storage), dtype, std::move(geometry));
 }
 
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
@@ -252,7 +252,8 @@ void Tape::OnRollback(UndoLog::Change change) {
 void Tape::NoteChange(const Tensor& tensor) {
   if (!IsBeforeRisk(*tensor->storage)) return;
   const auto state_of = [](TensorImpl& t) {
-    return std::tie(t.storage, t.geometry, t.wants_grad, t.history, t.base, t.epoch);
+    return std::tie(t.storage, t.element_type, t.geometry, t.wants_grad, t.history, t.base,
+                    t.epoch);
   };
   const auto saved = std::apply(
       [](auto&... parts) { return std::make_shared<decltype(std::tuple(parts...))>(parts...); },

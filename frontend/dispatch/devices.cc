@@ -20,21 +20,22 @@ Tensor ReplicaOn(const Tensor& constant, Device device) {
   Storage& storage = *constant->storage;
   const Tape* tape = CurrentModes().tape;
   // A copy is kept only of memory that is current, and whose changes are all counted.
-  if (storage.IsShared() || (tape != nullptr && tape->Writes(storage)))
+  if (storage.IsShared() || storage.has_shrunk || (tape != nullptr && tape->Writes(storage)))
     return MoveTo(constant, device);
   std::erase_if(storage.replicas, [&](const Storage::Replica& replica) {
     return replica.write_count != storage.write_count;
   });
   for (const Storage::Replica& replica : storage.replicas) {
-    if (replica.storage->device() == device) return MakeTensor(replica.storage, constant->geometry);
+    if (replica.storage->device() == device)
+      return MakeTensor(replica.storage, constant->dtype(), constant->geometry);
   }
-  auto copy = std::make_shared<Storage>(storage.dtype(), storage.count(), device);
+  auto copy = std::make_shared<Storage>(storage.size(), device);
   copy->Allocate();
   runtime::Copy(copy->data(), device, storage.data(), storage.device(), storage.bytes());
   // Other threads may use the copy on streams of their own.
   runtime::GetBackend(device).CurrentStream().Record()->Synchronize();
   storage.replicas.push_back({storage.write_count, copy});
-  return MakeTensor(std::move(copy), constant->geometry);
+  return MakeTensor(std::move(copy), constant->dtype(), constant->geometry);
 }
 
 std::string Describe(const Tensor& tensor) {

@@ -69,7 +69,7 @@ Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes
   std::vector<std::byte> converted;
   if (source_dtype != dtype) {
     converted.resize(tensor->storage->bytes());
-    for (int64_t i = 0; i < tensor->storage->count(); ++i) {
+    for (int64_t i = 0; i < tensor->storage->CountOf(dtype); ++i) {
       Number::Load(source_dtype,
                    static_cast<const std::byte*>(row_major) + (i * ItemSize(source_dtype)))
           .Store(dtype, &converted[i * ItemSize(dtype)]);

@@ -137,8 +137,8 @@ void RequireAssignable(const TensorImpl& tensor, const std::vector<IndexItem>& i
 
 // The same elements, with the same history.
 bool IsSameView(const TensorImpl& a, const TensorImpl& b) {
-  return a.storage == b.storage && a.geometry.SameElements(b.geometry) && a.base == b.base &&
-         a.is_frozen_view == b.is_frozen_view;
+  return a.storage == b.storage && a.dtype() == b.dtype() && a.geometry.SameElements(b.geometry) &&
+         a.base == b.base && a.is_frozen_view == b.is_frozen_view;
 }
 
 // For a subscript with padding in it. Absent if it needs the count, or is wrong: the error should

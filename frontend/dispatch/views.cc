@@ -15,7 +15,7 @@ namespace {
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
 Tensor MakeView(const Tensor& source, Geometry geometry, const std::shared_ptr<Node>& node) {
-  Tensor view = MakeTensor(source->storage, std::move(geometry));
+  Tensor view = MakeTensor(source->storage, source->dtype(), std::move(geometry));
   TrackView(view, source, node);
   return view;
 }
@@ -24,6 +24,29 @@ std::optional<Geometry> Reshaped(const Geometry& geometry, const Shape& shape) {
   const std::optional<Shape> strides = ir::ReshapeStrides(geometry.sizes, geometry.strides, shape);
   if (!strides) return std::nullopt;
   return Geometry{shape, *strides, geometry.offset};
+}
+
+// The last dimension grows or shrinks by the ratio of the item sizes.
+Geometry InOtherItems(Geometry geometry, DType from, DType to) {
+  if (ItemSize(from) == ItemSize(to)) return geometry;
+  const Geometry given = geometry;
+  const auto require = [&](bool holds, const auto&... rule) {
+    Require(holds, ErrorKind::kRuntime, "view: to see ", from, " as ", to, ", ", rule...,
+            ", but got sizes ", given.sizes, ", strides ", given.strides, " and offset ",
+            given.offset);
+  };
+  require(given.rank() > 0 && AreEqual(given.strides.back(), 1),
+          "there must be a last dimension, with stride 1");
+  const auto scale = [&](Size& length) {
+    const std::optional<Size> scaled = DivideEvenly(length * ItemSize(from), ItemSize(to));
+    require(scaled.has_value(), "the last size, the other strides and the offset must be ",
+            "divisible by ", ItemSize(to) / ItemSize(from));
+    length = scaled.value_or(0);
+  };
+  scale(geometry.sizes.back());
+  scale(geometry.offset);
+  for (int64_t dim = 0; dim + 1 < geometry.rank(); ++dim) scale(geometry.strides[dim]);
+  return geometry;
 }
 
 Shape WithInferredSize(const Tensor& tensor, const Shape& given) {
@@ -88,13 +111,31 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
   Size last = geometry.offset;
   for (int64_t dim = 0; dim < geometry.rank(); ++dim)
     last += (geometry.sizes[dim] - 1) * geometry.strides[dim];
-  Require(geometry.count() == 0 || last < tensor->storage->count(), ErrorKind::kRuntime,
-          "as_strided: sizes ", geometry.sizes, ", strides ", geometry.strides, " and offset ",
-          geometry.offset, " are out of bounds for a storage of ", tensor->storage->count(),
-          " elements");
+  const Size count = tensor->storage->CountOf(tensor->dtype());
+  Require(geometry.count() == 0 || last < count, ErrorKind::kRuntime, "as_strided: sizes ",
+          geometry.sizes, ", strides ", geometry.strides, " and offset ", geometry.offset,
+          " are out of bounds for a storage of ", count, " elements");
   const std::shared_ptr<Node> node =
       IsTracked(tensor) ? StridedViewNode(tensor, geometry) : nullptr;
   return MakeView(tensor, std::move(geometry), node);
+}
+
+Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
+  Storage& storage = *tensor->storage;
+  if (storage.owner() != nullptr) {
+    Require(reinterpret_cast<uintptr_t>(storage.data()) % ItemSize(dtype) == 0, ErrorKind::kRuntime,
+            "the memory is not aligned to the ", ItemSize(dtype), " bytes of ", dtype,
+            "; clone the tensor first");
+  }
+  storage.is_reinterpreted |= dtype != tensor->dtype();
+  Tensor view = MakeTensor(tensor->storage, dtype, std::move(geometry));
+  view->hides_writes = tensor->hides_writes;
+  return view;
+}
+
+Tensor ViewAs(const Tensor& tensor, DType dtype) {
+  SettleMemory(*tensor);
+  return Reinterpret(tensor, dtype, InOtherItems(tensor->geometry, tensor->dtype(), dtype));
 }
 
 Tensor Reshape(const Tensor& tensor, const Shape& shape) {
@@ -138,7 +179,7 @@ Tensor Expand(const Tensor& tensor, const Shape& shape) {
 }
 
 void BecomeView(const Tensor& tensor, const Tensor& view) {
-  Require(view->storage == tensor->storage, ErrorKind::kRuntime,
+  Require(view->storage == tensor->storage && view->dtype() == tensor->dtype(), ErrorKind::kRuntime,
           "the new shape must be a view of the tensor");
   if (IsTracked(tensor)) {
     RequireWritable(tensor);

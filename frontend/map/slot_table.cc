@@ -91,12 +91,11 @@ Tensor SlotTable::Slots(const Tensor& keys, bool reserve) {
   if (reserve) MakeRoom(keys->geometry.count().value());
   auto request = std::make_unique<Request>(index_, capacity());
   void* words = request->words.data();
-  const auto storage =
-      std::make_shared<Storage>(DType::kInt64, 2, Device{}, words, std::move(request));
-  const Tensors operands = {MakeTensor(storage, Geometry::RowMajor({2})),
-                            frontend::MoveTo(keys, Device{})};
+  const Tensors operands = {
+      Borrow(DType::kInt64, Geometry::RowMajor({2}), Device{}, words, std::move(request)),
+      frontend::MoveTo(keys, Device{})};
   const Tensor slots = Apply(ir::kMapSlots, operands, {reserve}).front();
-  last_request_ = storage;
+  last_request_ = operands.front()->storage;
   return frontend::MoveTo(slots, device());
 }
 

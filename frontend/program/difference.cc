@@ -57,9 +57,10 @@ std::optional<uint64_t> GivenNumber(const TracedCall& call, ValueId value) {
   return is_random ? std::nullopt : std::optional(bits);
 }
 
-bool HaveSameContent(const std::shared_ptr<Storage>& a, const std::shared_ptr<Storage>& b) {
-  return a == b || (a->dtype() == b->dtype() && a->count() == b->count() &&
-                    std::memcmp(OnHost(a).data(), OnHost(b).data(), a->bytes()) == 0);
+bool HaveSameContent(const TracedWeight& a, const TracedWeight& b) {
+  return a == b || (a.dtype == b.dtype && a.storage->size() == b.storage->size() &&
+                    std::memcmp(OnHost(a).data(), OnHost(b).data(),
+                                BytesOf(a.dtype, a.storage->CountOf(a.dtype)).value()) == 0);
 }
 
 bool HaveSamePlace(const Source& a, const Source& b) {

@@ -17,16 +17,17 @@ class WeightNames {
       : weights_(weights) {
     for (const auto& [name, tensor] : named) {
       const Geometry whole = Geometry::RowMajor(tensor->sizes());
-      if (whole.count() == tensor->storage->count() && whole.SameElements(tensor->geometry))
-        given_.try_emplace(tensor->storage.get(), name, Evaluate(tensor->sizes()));
+      if (whole.count() == tensor->storage->CountOf(tensor->dtype()) &&
+          whole.SameElements(tensor->geometry))
+        given_.try_emplace({tensor->storage, tensor->dtype()}, name, Evaluate(tensor->sizes()));
     }
   }
 
-  std::string operator()(const std::shared_ptr<Storage>& storage) {
-    const auto [entry, is_new] = numbers_.try_emplace(storage.get(), weights_.size());
+  std::string operator()(const TracedWeight& traced) {
+    const auto [entry, is_new] = numbers_.try_emplace(traced, weights_.size());
     if (is_new) {
-      runtime::Weight& weight = weights_.emplace_back("", OnHost(storage));
-      if (const auto given = given_.find(storage.get()); given != given_.end()) {
+      runtime::Weight& weight = weights_.emplace_back("", OnHost(traced));
+      if (const auto given = given_.find(traced); given != given_.end()) {
         std::tie(weight.name, weight.array.sizes) = given->second;
       } else {
         weight.name = Str(kConstantPrefix, constant_count_++);
@@ -37,8 +38,8 @@ class WeightNames {
 
  private:
   std::vector<runtime::Weight>& weights_;
-  std::map<const Storage*, std::pair<std::string, Dims>> given_;
-  std::map<const Storage*, size_t> numbers_;
+  std::map<TracedWeight, std::pair<std::string, Dims>> given_;
+  std::map<TracedWeight, size_t> numbers_;
   int constant_count_ = 0;
 };
 
@@ -47,7 +48,7 @@ void RequireReadsAreConstant(std::span<const TracedVariant> variants) {
   std::set<std::shared_ptr<Storage>> state;
   for (const auto& [region, call, repeated] : variants) {
     for (const auto& [kind, index, offset, number] : call->written) {
-      if (kind == TracedCall::Source::Kind::kWeight) state.insert(call->weights[index]);
+      if (kind == TracedCall::Source::Kind::kWeight) state.insert(call->weights[index].storage);
     }
   }
   for (const TracedVariant& variant : variants) {

@@ -7,7 +7,7 @@
 
 namespace lamina::frontend {
 
-using WeightNamer = std::function<std::string(const std::shared_ptr<Storage>&)>;
+using WeightNamer = std::function<std::string(const TracedWeight&)>;
 
 // Adds it to the start of `module`.
 mlir::func::FuncOp WriteFunction(const TracedVariant& variant, const WeightNamer& name_of,

@@ -20,19 +20,28 @@ class NoMemory : public ForeignMemory {
 // Numbers the storages that a recording has read, in the order in which they are asked for.
 class WeightTable {
  public:
-  WeightTable(const Recording& recording, std::vector<std::shared_ptr<Storage>>& weights)
-      : weights_(weights) {
+  WeightTable(const Recording& recording, std::vector<TracedWeight>& weights) : weights_(weights) {
     for (const std::shared_ptr<Storage>& storage : recording.kept_alive()) {
       // The recording reads a copy of memory that others may change.
-      if (!storage->IsShared() && storage->count().is_static())
+      if (!storage->IsShared() && storage->size().is_static())
         by_address_[storage->data()] = storage;
     }
   }
 
-  Source Find(const std::shared_ptr<Storage>& storage, int64_t offset = 0) {
-    const auto [entry, is_new] = numbers_.try_emplace(storage.get(), weights_.size());
-    if (is_new) weights_.push_back(storage);
+  Source Find(const TracedWeight& weight, int64_t offset = 0) {
+    const auto [entry, is_new] = numbers_.try_emplace(weight, weights_.size());
+    if (is_new) weights_.push_back(weight);
     return {Source::Kind::kWeight, entry->second, offset};
+  }
+
+  // Each dtype of a storage is a copy in the program, and a write would reach only one.
+  Source FindWritten(const TracedWeight& weight) {
+    for (const TracedWeight& other : weights_) {
+      Require(other.storage != weight.storage || other == weight, ErrorKind::kNotImplemented,
+              "a program cannot write to a weight that it uses both as ", other.dtype, " and as ",
+              weight.dtype);
+    }
+    return Find(weight);
   }
 
   Source Find(void* address, DType dtype) {
@@ -40,16 +49,16 @@ class WeightTable {
     for (auto entry = std::reverse_iterator(by_address_.upper_bound(first));
          entry != by_address_.rend(); ++entry) {
       const auto& [start, storage] = *entry;
-      if (storage->dtype() == dtype && first < start + storage->bytes())
-        return Find(storage, (first - start) / ItemSize(dtype));
+      if (first < start + storage->bytes() && (first - start) % ItemSize(dtype) == 0)
+        return Find({storage, dtype}, (first - start) / ItemSize(dtype));
     }
     Fail(ErrorKind::kInternal, "an input of a trace lies in none of its storages");
   }
 
  private:
-  std::vector<std::shared_ptr<Storage>>& weights_;
+  std::vector<TracedWeight>& weights_;
   std::map<std::byte*, std::shared_ptr<Storage>> by_address_;
-  std::map<const Storage*, int> numbers_;
+  std::map<TracedWeight, int> numbers_;
 };
 
 // For each value, whether it depends on the caller's tensors or on an op that `is_source`.
@@ -150,7 +159,8 @@ TracedCall Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&
   for (size_t i = 0; i < outcome.outputs.size(); ++i) {
     if (!outcome.outputs[i].overwrite) continue;
     tracer->outputs_.push_back(outcome.outputs[i]);
-    call.written.push_back(weights.Find(outcome.storages[i]));
+    call.written.push_back(
+        weights.FindWritten({outcome.storages[i], trace.types[outcome.outputs[i].value].dtype}));
   }
   deciding.reset();
   call.trace = std::move(recording.trace());
@@ -179,16 +189,17 @@ Tensor Tracer::Input(DType dtype, const Shape& given) {
   const Geometry geometry = Geometry::RowMajor(sizes);
   auto memory = std::make_unique<NoMemory>();
   void* address = &memory->address;
-  const Tensor outside = MakeTensor(std::make_shared<Storage>(dtype, count.is_static() ? 0 : count,
+  const Size bytes = BytesOf(dtype, count);
+  const Tensor outside = MakeTensor(std::make_shared<Storage>(bytes.is_static() ? 0 : bytes,
                                                               Device{}, address, std::move(memory)),
-                                    geometry);
+                                    dtype, geometry);
   const ValueId value = recording().Read(*outside, nullptr);
 
-  const auto storage = std::make_shared<Storage>(dtype, count, Device{});
+  const auto storage = std::make_shared<Storage>(bytes, Device{});
   recording().Adopt(storage);
-  leaves_.push_back({value, MakeTensor(storage, geometry)});
+  leaves_.push_back({value, MakeTensor(storage, dtype, geometry)});
   recording().Write(*leaves_.back().tensor, value, nullptr);
-  return MakeTensor(storage, geometry);
+  return MakeTensor(storage, dtype, geometry);
 }
 
 int Tracer::Argument(std::string name, runtime::Structure structure) {
@@ -248,9 +259,10 @@ const SourceLine* FirstLineWith(const Trace& trace, ValueId value) {
   return nullptr;
 }
 
-runtime::Array OnHost(const std::shared_ptr<Storage>& storage) {
+runtime::Array OnHost(const TracedWeight& weight) {
+  const auto& [storage, dtype] = weight;
   const runtime::Array whole{
-      storage->dtype(), {storage->count().value()}, storage->device(), {storage, storage->data()}};
+      dtype, {storage->CountOf(dtype).value()}, storage->device(), {storage, storage->data()}};
   return whole.To(Device{});
 }
 

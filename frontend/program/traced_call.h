@@ -8,6 +8,14 @@
 
 namespace lamina::frontend {
 
+// A storage as a vector of one dtype.
+struct TracedWeight {
+  std::shared_ptr<Storage> storage;
+  DType dtype = DType::kFloat32;
+
+  auto operator<=>(const TracedWeight&) const = default;
+};
+
 struct TracedCall {
   // What an input of the trace is, or what an output overwrites.
   struct Source {
@@ -32,7 +40,7 @@ struct TracedCall {
   std::vector<Source> sources;  // For each input of the trace.
   std::vector<Source> written;  // For the last outputs of the trace.
   // All memory that the call reads and has not computed: parameters, buffers and constants.
-  std::vector<std::shared_ptr<Storage>> weights;
+  std::vector<TracedWeight> weights;
 
   std::vector<runtime::Signature::Argument> arguments;
   std::vector<Step> steps;
@@ -84,6 +92,6 @@ class Tracer {
 const SourceLine* FirstLineWith(const Trace& trace, ValueId value);
 
 // The storage's elements in host memory, which is its own if it is there.
-runtime::Array OnHost(const std::shared_ptr<Storage>& storage);
+runtime::Array OnHost(const TracedWeight& weight);
 
 }  // namespace lamina::frontend

@@ -68,7 +68,7 @@ Precondition::Precondition(const Outside& outside) {
   std::unordered_map<const void*, int> positions;
   for (const auto& storage : outside.storages) {
     positions[storage.get()] = static_cast<int>(storages_.size());
-    storages_.push_back({storage->count().value(), storage->saved_count > 0});
+    storages_.push_back({storage->bytes(), storage->saved_count > 0});
   }
   for (const Tensor& tensor : outside.tensors) {
     const int first = positions.try_emplace(tensor.get(), forms_.size()).first->second;
@@ -84,7 +84,7 @@ bool Precondition::Fits(const Form& form, const Tensor& tensor) {
 }
 
 bool Precondition::Fits(const StorageForm& form, const Storage& storage, int64_t shift) {
-  if (form.is_pinned && (shift != 0 || form.count != storage.count())) return false;
+  if (form.is_pinned && (shift != 0 || form.bytes != storage.bytes())) return false;
   return !form.is_written || (!storage.IsShared() && form.is_saved == (storage.saved_count > 0));
 }
 
@@ -110,7 +110,8 @@ std::optional<Outside> Precondition::Match(Tensors given) const {
       return std::nullopt;
     }
     distinct += form.first == i ? 1 : 0;
-    const int64_t shift = (tensor->geometry.offset - form.geometry.offset).value();
+    const int64_t shift =
+        (tensor->geometry.offset - form.geometry.offset).value() * ItemSize(tensor->dtype());
     if (form.storage == std::ssize(storages)) {
       if (!Fits(storages_[form.storage], *tensor->storage, shift)) return std::nullopt;
       storages.push_back(tensor->storage);
@@ -138,12 +139,17 @@ std::string_view ObstacleIn(const Tensor& tensor) {
   if (holds_any(tensor->leaf_hooks) || holds_any(tensor->accumulation_hooks)) return "has hooks";
   if (tensor->padding) return "has a size that depends on data";
   if (tensor->stands_for || tensor->storage->users) return "a condition or an index has chosen";
+  if (const Geometry& geometry = tensor->geometry;
+      tensor->storage->has_shrunk &&
+      geometry.offset + geometry.span() > tensor->storage->CountOf(tensor->dtype())) {
+    return "reaches past the end of its storage";
+  }
   return tensor->storage->has_memory() ? "" : "has no value";
 }
 
 bool MustTrace() {
   const Modes& modes = CurrentModes();
-  return modes.tape != nullptr || modes.keeper != nullptr || modes.detect_anomaly ||
+  return modes.tape != nullptr || modes.saved_tensor_hooks != nullptr || modes.detect_anomaly ||
          runtime::IsProfiling() || BackwardPass::Current() != nullptr;
 }
 

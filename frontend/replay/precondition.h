@@ -15,7 +15,7 @@ namespace lamina::frontend {
 struct Outside {
   Tensors tensors;  // Those that were given, and then their gradients.
   std::vector<std::shared_ptr<Storage>> storages;
-  // By storage: how many elements further in it the tensors lie than they did at first.
+  // By storage: how many bytes further in it the tensors lie than they did at first.
   std::vector<int64_t> shifts;
 
   static Outside Of(Tensors given);
@@ -38,6 +38,7 @@ class Precondition {
 
   // The call depends on where in their storages the tensors lie.
   void PinAll();
+  void Pin(int storage) { storages_[storage].is_pinned = true; }
   void NoteWritten(int storage);
 
  private:
@@ -70,7 +71,7 @@ class Precondition {
     int storage = 0;
   };
   struct StorageForm {
-    int64_t count = 0;
+    int64_t bytes = 0;
     bool is_saved = false;
     bool is_pinned = false;
     bool is_written = false;

@@ -63,10 +63,11 @@ void CountWrites(const Recipe& recipe, const Outside& outside) {
 }
 
 void ApplyEffects(const Recipe& recipe, Outside& outside) {
+  for (const int storage : recipe.reinterpreted) outside.storages[storage]->is_reinterpreted = true;
   Tensors& tensors = outside.tensors;
   for (const Recipe::NewTensor& form : recipe.new_tensors) {
-    Tensor tensor = MakeTensor(outside.storages[form.storage], form.geometry);
-    tensor->geometry.offset += ShiftOf(outside, form.storage);
+    Tensor tensor = MakeTensor(outside.storages[form.storage], form.dtype, form.geometry);
+    tensor->geometry.offset += ShiftOf(outside, form.storage) / ItemSize(form.dtype);
     tensor->wants_grad = form.wants_grad;
     tensor->hides_writes = form.hides_writes;
     tensor->is_frozen_view = form.is_frozen_view;
@@ -141,7 +142,7 @@ std::optional<Tensors> Recipe::Replay(Outside outside, std::span<const Number> v
   try {
     for (size_t i = 0; i < new_storages.size(); ++i) {
       const NewStorage& form = new_storages[i];
-      auto storage = std::make_shared<Storage>(form.dtype, form.count, form.device);
+      auto storage = std::make_shared<Storage>(form.bytes, form.device);
       storage->follows_data = form.follows_data;
       storage->Allocate();
       outside.storages[first_new + i] = std::move(storage);

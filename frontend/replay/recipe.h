@@ -17,7 +17,7 @@ struct Recipe {
 
   struct Place {
     int storage = 0;
-    int64_t offset = 0;  // In elements.
+    int64_t offset = 0;  // In bytes.
   };
   struct Run {
     std::shared_ptr<const runtime::Executable> executable;
@@ -32,8 +32,7 @@ struct Recipe {
     int leader = kNone;  // The variable that it must move with, maybe itself. Else it is fixed.
   };
   struct NewStorage {
-    DType dtype = DType::kFloat32;
-    int64_t count = 0;
+    int64_t bytes = 0;
     Device device;
     bool follows_data = false;
   };
@@ -45,6 +44,7 @@ struct Recipe {
   };
   struct NewTensor {
     int storage = 0;
+    DType dtype = DType::kFloat32;
     Geometry geometry;
     int base = kNone;
     bool wants_grad = false;
@@ -75,6 +75,7 @@ struct Recipe {
   std::vector<NewStorage> new_storages;
   std::vector<std::shared_ptr<Storage>> constants;
   std::vector<Writes> writes;
+  std::vector<int> reinterpreted;  // Storages that tensors of several dtypes may see afterwards.
   std::vector<NewTensor> new_tensors;
   std::vector<int> results;
   bool uses_gpu = false;

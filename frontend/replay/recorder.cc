@@ -109,8 +109,7 @@ void Recorder::NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overw
   if (!is_overwritten) {
     positions_[storage.get()] = static_cast<int>(storages_.size());
     storages_.push_back({storage});
-    recipe_.new_storages.push_back(
-        {storage->dtype(), storage->count().value(), storage->device(), storage->follows_data});
+    recipe_.new_storages.push_back({storage->bytes(), storage->device(), storage->follows_data});
   }
   const int position = PositionOf(storage);
   if (position == kNone)
@@ -177,8 +176,8 @@ int Recorder::PositionOf(const Tensor& tensor) {
   if (storage == kNone) Decline("it leaves a tensor that its graph does not compute");
   if (!reason_.empty()) return kNone;
   const int base = PositionOf(tensor->base);
-  recipe_.new_tensors.push_back({storage, tensor->geometry, base, tensor->wants_grad,
-                                 tensor->hides_writes, tensor->is_frozen_view});
+  recipe_.new_tensors.push_back({storage, tensor->dtype(), tensor->geometry, base,
+                                 tensor->wants_grad, tensor->hides_writes, tensor->is_frozen_view});
   const size_t position = gradients_.size() + recipe_.new_tensors.size() - 1;
   return positions_[tensor.get()] = static_cast<int>(position);
 }
@@ -196,11 +195,23 @@ void Recorder::FinishGradients() {
   }
 }
 
+void Recorder::FinishStorages() {
+  const int first_new = static_cast<int>(storages_.size() - recipe_.new_storages.size());
+  for (int i = 0; i < std::ssize(storages_); ++i) {
+    const std::shared_ptr<Storage> storage = storages_[i].storage.lock();
+    if (!storage || !storage->is_reinterpreted) continue;
+    recipe_.reinterpreted.push_back(i);
+    // Whether a view as a wider dtype exists depends on the offset.
+    if (i < first_new) recipe_.precondition.Pin(i);
+  }
+}
+
 std::optional<Recipe> Recorder::Finish(const Tensors& results) {
   if (!std::exchange(has_run_, false)) Decline("it runs no graph");
   if (!recipe_.precondition.HasSameSettings()) Decline("it changes the grad mode or autocast");
   if (!reason_.empty()) return std::nullopt;
   FinishGradients();
+  FinishStorages();
   // A replay that stops midway could not tell which gradients to assign.
   if (recipe_.writes_early && !recipe_.assigned.empty())
     Decline("it assigns gradients, and writes to a tensor before a loop or a wait for a GPU");

@@ -25,7 +25,7 @@ class Recorder {
   const std::string& reason() const { return reason_; }
   const SourceLine* line() const { return line_; }
 
-  // The graph gets `address` for the elements of `storage` from `offset` on.
+  // The graph gets `address` for the bytes of `storage` from `offset` on.
   void NoteInput(const void* address, const std::shared_ptr<Storage>& storage, int64_t offset);
   // The call has looked at where a tensor lies in its storage.
   void NotePosition() { recipe_.precondition.PinAll(); }
@@ -62,6 +62,7 @@ class Recorder {
   void NoteEarlyWrites(const Trace& trace);
   void FinishRuns();
   void FinishGradients();
+  void FinishStorages();
   int PositionOf(const std::shared_ptr<Storage>& storage) const;
   int PositionOf(const Tensor& tensor);
 

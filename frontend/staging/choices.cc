@@ -108,7 +108,7 @@ void Choices::Add(const Tensor& copy, Tensor selector, Tensors options,
                   std::optional<int64_t> dim) {
   const Choice& choice = *choices_.emplace_back(std::make_shared<Choice>(
       std::move(selector), std::move(options), dim, CurrentModes().tape->scope().guard, copy,
-      copy->storage, copy->geometry));
+      copy->storage, copy->dtype(), copy->geometry));
   const bool have_true_strides = std::ranges::all_of(choice.options, [&](const Tensor& option) {
     const Storage::Users* users = option ? option->storage->users.get() : nullptr;
     return !option || (HasSameStrides(choice, option) && (!users || users->have_true_strides));
@@ -177,7 +177,8 @@ void Choices::RepeatWrite(const Storage& storage) {
     for (size_t k = 0; own && k < choice->options.size(); ++k) {
       const Tensor& option = choice->options[k];
       if (option && (own.get() == &storage || option->storage.get() == &storage))
-        CopyAcross(*choice, k, MakeTensor(own, choice->geometry), own.get() == &storage);
+        CopyAcross(*choice, k, MakeTensor(own, choice->dtype, choice->geometry),
+                   own.get() == &storage);
     }
   }
 }

@@ -22,6 +22,7 @@ struct Choice {
 
   std::weak_ptr<TensorImpl> tensor;
   std::weak_ptr<Storage> storage;
+  DType dtype = DType::kFloat32;
   Geometry geometry;
   bool is_copying = false;  // So that a write is not repeated on where it came from.
 };

@@ -28,8 +28,12 @@ Tensor Copy(const Tensor& tensor) {
   return Apply(ir::kClone, {tensor}).front();
 }
 
-bool MayOverlap(const Geometry& a, const Geometry& b) {
-  return a.offset < b.offset + b.span() && b.offset < a.offset + a.span();
+// For two tensors on one storage.
+bool MayOverlap(const TensorImpl& first, const TensorImpl& second) {
+  const Geometry& a = first.geometry;
+  const Geometry& b = second.geometry;
+  return first.dtype() != second.dtype() ||
+         (a.offset < b.offset + b.span() && b.offset < a.offset + a.span());
 }
 
 }  // namespace
@@ -138,7 +142,7 @@ class Identities {
   bool OverlapsMade(const Tensor& value) const {
     return std::ranges::any_of(made_, [&](const Tensor& other) {
       return other && other != value && other->storage == value->storage &&
-             MayOverlap(other->geometry, value->geometry);
+             MayOverlap(*other, *value);
     });
   }
 

@@ -41,6 +41,14 @@ bool Geometry::SameElements(const Geometry& other) const {
          ir::SameStrides(sizes, strides, other.strides);
 }
 
+Geometry Geometry::Split(int64_t parts) const {
+  Geometry split{sizes, strides, offset * parts};
+  for (Size& stride : split.strides) stride *= parts;
+  split.sizes.push_back(parts);
+  split.strides.push_back(1);
+  return split;
+}
+
 Geometry Geometry::View(const ir::ViewMap& map) const {
   Geometry view{map.sizes, map.Strides(strides), offset + map.Offset(strides)};
   // The stride of a size of 1 addresses nothing. This is the one that keeps a dense tensor dense.

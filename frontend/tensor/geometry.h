@@ -27,6 +27,8 @@ struct Geometry {
   // Known to have the same shape, and the same element at each position.
   bool SameElements(const Geometry& other) const;
 
+  // The same memory, with each element as `parts` smaller ones along a new last dimension.
+  Geometry Split(int64_t parts) const;
   Geometry View(const ir::ViewMap& map) const;
   ir::BoundaryLayout Layout() const;
 };

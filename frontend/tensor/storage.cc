@@ -12,24 +12,28 @@ int64_t Storage::NextSerial() {
   return count.fetch_add(1, std::memory_order_relaxed);
 }
 
-Storage::Storage(DType dtype, Size count, Device device)
-    : dtype_(dtype), device_(device), count_(count) {
+Size BytesOf(DType dtype, Size count) {
   Require(!count.is_static() || count <= Size::kLimit / ItemSize(dtype), ErrorKind::kRuntime, count,
           " elements of ", dtype, " overflow the size of a storage");
+  return count * ItemSize(dtype);
 }
 
-Storage::Storage(DType dtype, Size count, Device device, void* data,
-                 std::unique_ptr<ForeignMemory> owner)
-    : dtype_(dtype),
-      device_(device),
+Storage::Storage(Size bytes, Device device, void* data, std::unique_ptr<ForeignMemory> owner)
+    : device_(device),
       has_memory_(true),
-      count_(count),
+      size_(bytes),
       data_(static_cast<std::byte*>(data)),
       owner_(std::move(owner)) {}
 
 Storage::~Storage() {
   if (pending.demand != nullptr) *pending.demand -= pending.bytes;
   if (data_ != nullptr && !owner_) runtime::GetBackend(device_).Free(data_, bytes());
+}
+
+Size Storage::CountOf(DType dtype) const {
+  if (size_.is_static()) return size_.value() / ItemSize(dtype);
+  const std::optional<Size> exact = ExactDiv(size_, ItemSize(dtype));
+  return exact ? *exact : FloorDiv(size_, ItemSize(dtype));
 }
 
 void Storage::Allocate() {
@@ -40,9 +44,11 @@ void Storage::Allocate() {
   has_memory_ = true;
 }
 
-void Storage::TakeMemory(Storage& other) {
+void Storage::SwapMemory(Storage& other) {
   std::swap(data_, other.data_);
   std::swap(has_memory_, other.has_memory_);
+  std::swap(size_, other.size_);
+  std::swap(owner_, other.owner_);
 }
 
 void Storage::FailWithoutMemory() const {

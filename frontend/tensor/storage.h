@@ -1,4 +1,4 @@
-// The memory behind a tensor and all its views.
+// The bytes behind a tensor and all its views. Each tensor has its own dtype to read them with.
 #pragma once
 
 #include <memory>
@@ -21,19 +21,24 @@ class ForeignMemory {
   virtual bool IsReachable() const = 0;
 };
 
+// Raises if that is more than a storage can hold.
+Size BytesOf(DType dtype, Size count);
+
 class Storage {
  public:
   // Has no memory until `Allocate`.
-  Storage(DType dtype, Size count, Device device);
-  Storage(DType dtype, Size count, Device device, void* data, std::unique_ptr<ForeignMemory> owner);
+  Storage(Size bytes, Device device) : device_(device), size_(bytes) {}
+  Storage(Size bytes, Device device, void* data, std::unique_ptr<ForeignMemory> owner);
   ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
 
-  DType dtype() const { return dtype_; }
   Device device() const { return device_; }
-  Size count() const { return count_; }
-  int64_t bytes() const { return count_.value() * ItemSize(dtype_); }
+  // In bytes. It is symbolic only while a program with dynamic sizes is traced.
+  Size size() const { return size_; }
+  int64_t bytes() const { return size_.value(); }
+  // How many whole elements of this type fit.
+  Size CountOf(DType dtype) const;
 
   // Grows with each storage that is made, in any thread.
   int64_t serial() const { return serial_; }
@@ -41,17 +46,25 @@ class Storage {
 
   bool has_memory() const { return has_memory_; }
   void Allocate();
-  // Takes the memory of an equal storage, which lamina allocated, instead.
-  void TakeMemory(Storage& other);
+  // With a storage on the same device. No tape may be using either.
+  void SwapMemory(Storage& other);
+  // How many runs and transfers are going on without the host's lock, on the addresses of any
+  // storages. While there is one, memory that has been swapped out must not be freed.
+  static inline int unlocked_users = 0;
+  std::unique_ptr<Storage> retired;
+  // Null if lamina has allocated the memory.
+  const ForeignMemory* owner() const { return owner_.get(); }
   // Throws if the storage has no memory, because it is pending or was never computed.
   std::byte* data() const {
     if (!has_memory_) FailWithoutMemory();
     return data_;
   }
   // An empty storage has a null address, to which not even an empty view's offset may be added.
-  std::byte* AddressOf(int64_t element) const {
-    return data() + (count_ == 0 ? 0 : element * ItemSize(dtype_));
-  }
+  std::byte* AddressOf(int64_t byte) const { return data() + (size_ == 0 ? 0 : byte); }
+  // Set once it has been made smaller, after which a tensor may reach past its end.
+  bool has_shrunk = false;
+  // Set once tensors may see it with several dtypes.
+  bool is_reinterpreted = false;
 
   // Whether code outside lamina may read or write the memory at any moment.
   bool IsShared() const { return exports > 0 || (owner_ && owner_->IsReachable()); }
@@ -110,10 +123,9 @@ class Storage {
   [[noreturn]] void FailWithoutMemory() const;
 
   int64_t serial_ = NextSerial();
-  DType dtype_;
   Device device_;
   bool has_memory_ = false;
-  Size count_;
+  Size size_;
   std::byte* data_ = nullptr;
   std::unique_ptr<ForeignMemory> owner_;
 };

@@ -7,6 +7,13 @@ ir::TensorType TensorImpl::type() const {
   return {dtype(), ToShape(sizes()), device()};
 }
 
+void TensorImpl::RequireWithinStorage() const {
+  const Size span = geometry.span();
+  Require(span == 0 || geometry.offset + span <= storage->CountOf(dtype()), ErrorKind::kRuntime,
+          "a tensor of ", type(), " with strides ", geometry.strides, " and offset ",
+          geometry.offset, " is out of bounds for its storage of ", storage->size(), " bytes");
+}
+
 Tensor WrapNumber(Number number, bool is_literal) {
   auto tensor = std::make_shared<TensorImpl>();
   tensor->number = number;
@@ -14,26 +21,34 @@ Tensor WrapNumber(Number number, bool is_literal) {
   return tensor;
 }
 
-Tensor MakeTensor(std::shared_ptr<Storage> storage, Geometry geometry) {
+Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geometry) {
   // NumPy's limit. Code that walks a tensor may recurse once for each dimension.
   constexpr int64_t kMostDimensions = 64;
   Require(geometry.rank() <= kMostDimensions, ErrorKind::kRuntime, "a tensor has at most ",
           kMostDimensions, " dimensions, but got ", geometry.rank());
   auto tensor = std::make_shared<TensorImpl>();
   tensor->storage = std::move(storage);
+  tensor->element_type = dtype;
   tensor->geometry = std::move(geometry);
   if (const auto& users = tensor->storage->users) users->tensors.push_back(tensor);
   return tensor;
 }
 
+Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
+              std::unique_ptr<ForeignMemory> owner) {
+  auto storage =
+      std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device, data, std::move(owner));
+  return MakeTensor(std::move(storage), dtype, std::move(geometry));
+}
+
 Tensor Allocate(DType dtype, Geometry geometry, Device device) {
-  auto storage = std::make_shared<Storage>(dtype, geometry.span(), device);
+  auto storage = std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device);
   storage->Allocate();
-  return MakeTensor(std::move(storage), std::move(geometry));
+  return MakeTensor(std::move(storage), dtype, std::move(geometry));
 }
 
 Tensor Detach(const Tensor& tensor) {
-  Tensor alias = MakeTensor(tensor->storage, tensor->geometry);
+  Tensor alias = MakeTensor(tensor->storage, tensor->element_type, tensor->geometry);
   alias->hides_writes = tensor->hides_writes;
   return alias;
 }

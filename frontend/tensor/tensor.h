@@ -36,7 +36,14 @@ struct Formula {
 
 // Also wraps a Python number, so that an operand has one type. A number has no storage.
 struct TensorImpl {
+  TensorImpl() = default;
+  TensorImpl(TensorImpl&&) = default;
+  ~TensorImpl() {
+    if (release_host_object != nullptr) release_host_object(*this);
+  }
+
   std::shared_ptr<Storage> storage;
+  DType element_type = DType::kFloat32;  // What the storage is read as. `geometry` counts in these.
   Geometry geometry;
   Number number;
   // Set if the number follows from a program's dynamic sizes. `number` is then an example.
@@ -67,21 +74,31 @@ struct TensorImpl {
   // The tensor that this one has turned out to be, once the graph has run.
   Tensor stands_for;
 
-  void* host_object =
-      nullptr;  // The Python object that stands for this tensor, while there is one.
+  // The tensor's Python object, if it has one. Usually that owns the tensor. While only C++ holds
+  // the tensor, it is the other way round, and the function is set; see bindings/tensor_object.h.
+  void* host_object = nullptr;
+  void (*release_host_object)(TensorImpl&) = nullptr;
 
   bool is_number() const { return storage == nullptr; }
-  DType dtype() const { return storage ? storage->dtype() : number.dtype(); }
+  DType dtype() const { return storage ? element_type : number.dtype(); }
   Device device() const { return storage->device(); }
   const Shape& sizes() const { return geometry.sizes; }
   int64_t rank() const { return geometry.rank(); }
   ir::TensorType type() const;
   // The first element. A compiled call may still owe writes to it; see `Settle` in capture/tape.h.
-  std::byte* data() const { return storage->AddressOf(geometry.offset.value()); }
+  std::byte* data() const {
+    if (storage->has_shrunk) [[unlikely]]
+      RequireWithinStorage();
+    return storage->AddressOf(geometry.offset.value() * ItemSize(element_type));
+  }
+  void RequireWithinStorage() const;
 };
 
 Tensor WrapNumber(Number number, bool is_literal = false);
-Tensor MakeTensor(std::shared_ptr<Storage> storage, Geometry geometry);
+Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geometry);
+// On memory that belongs to `owner`, and starts at `data`.
+Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
+              std::unique_ptr<ForeignMemory> owner);
 // With new, uninitialized memory, even inside a compiled call. Raises for sizes that are
 // impossible.
 Tensor Allocate(DType dtype, Geometry geometry, Device device);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "ir/ops/analysis.h"
+#include "ir/ops/bitcast.h"
 #include "ir/ops/creation.h"
 
 namespace lamina::ir {
@@ -130,6 +131,7 @@ size_t CountDifferentiable(const OpDef& op, const Types& results) {
 
 Scalar ComputeElement(const Signature& signature, DType result, Scalars operands) {
   const OpDef& op = signature.op();
+  if (&op == &kSameBits) return Bitcast(operands[0], result);
   const auto conditions = static_cast<size_t>(op.conditions);
   const bool is_predicate = result == DType::kBool;
   const DType common =

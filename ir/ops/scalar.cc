@@ -79,6 +79,11 @@ Scalar Cast(Scalar x, DType dtype) {
   const ScalarNode source = x.program().nodes()[x.id()];
   if (source.dtype == dtype) return x;
   if (source.op == ScalarOp::kConstant) return x.program().Constant(source.constant(), dtype);
+  // So that a copy of a half type keeps the bits of a NaN.
+  if (source.op == ScalarOp::kCast && x.dtype() == ComputeType(dtype) &&
+      x.program().nodes()[source.operands[0]].dtype == dtype) {
+    return {&x.program(), source.operands[0]};
+  }
   return x.program().Add({ScalarOp::kCast, dtype, {x.id(), kNoNode, kNoNode}});
 }
 

@@ -75,9 +75,8 @@ Tensor ShareArray(py::array array) {
   void* data = array.mutable_data();
   Require(reinterpret_cast<uintptr_t>(data) % ItemSize(PartType(dtype)) == 0, ErrorKind::kValue,
           "the array is not aligned to its element size; copy it with array.copy()");
-  auto storage = std::make_shared<frontend::Storage>(
-      dtype, geometry.span(), Device{}, data, std::make_unique<ArrayMemory>(std::move(array)));
-  return frontend::MakeTensor(std::move(storage), std::move(geometry));
+  return frontend::Borrow(dtype, std::move(geometry), Device{}, data,
+                          std::make_unique<ArrayMemory>(std::move(array)));
 }
 
 py::array ToArray(const Tensor& tensor) {
@@ -131,9 +130,8 @@ Tensor MapFile(int descriptor, int64_t offset, int64_t count, DType dtype) {
   if (start == MAP_FAILED) {
     Fail(ErrorKind::kOs, "cannot map ", bytes, " bytes: ", std::generic_category().message(errno));
   }
-  auto storage = std::make_shared<frontend::Storage>(dtype, count, Device{}, start,
-                                                     std::make_unique<MappedMemory>(start, bytes));
-  return frontend::MakeTensor(std::move(storage), frontend::Geometry::RowMajor({count}));
+  return frontend::Borrow(dtype, frontend::Geometry::RowMajor({count}), Device{}, start,
+                          std::make_unique<MappedMemory>(start, bytes));
 }
 
 }  // namespace

@@ -88,11 +88,11 @@ void RecordFunction(std::string name, const std::vector<OptionalTensor>& inputs,
   for (const Tensor& tensor : OrNull(saved)) node->Save(tensor);
 }
 
-class FunctionKeeper : public frontend::TensorKeeper {
+class FunctionKeeper : public frontend::SavedTensorHooks {
  public:
   explicit FunctionKeeper(py::function keep) : keep_(std::move(keep)) {}
 
-  std::function<Tensor()> Keep(const Tensor& tensor) override {
+  std::function<Tensor()> Pack(const Tensor& tensor) override {
     return [fetch = keep_(tensor)] { return fetch().cast<Tensor>(); };
   }
 
@@ -102,7 +102,7 @@ class FunctionKeeper : public frontend::TensorKeeper {
 
 py::object CallWithKeeper(py::function keep, const py::function& function) {
   FunctionKeeper keeper(std::move(keep));
-  const frontend::Override active(CurrentModes().keeper, &keeper);
+  const frontend::Override active(CurrentModes().saved_tensor_hooks, &keeper);
   return function();
 }
 

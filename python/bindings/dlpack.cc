@@ -178,10 +178,9 @@ std::pair<Tensor, bool> Borrow(py::handle capsule) {
   if (reinterpret_cast<uintptr_t>(data) % ItemSize(dtype) != 0)
     Refuse("the memory is not aligned to its element size; copy the array first");
   PyCapsule_SetName(capsule.ptr(), kUsedName<Managed>);
-  auto storage = std::make_shared<frontend::Storage>(
-      dtype, geometry.span(), device, data,
-      std::make_unique<BorrowedMemory<Managed>>(record, device));
-  return {frontend::MakeTensor(std::move(storage), std::move(geometry)), is_read_only};
+  return {frontend::Borrow(dtype, std::move(geometry), device, data,
+                           std::make_unique<BorrowedMemory<Managed>>(record, device)),
+          is_read_only};
 }
 
 }  // namespace

@@ -32,10 +32,8 @@ class ArrayMemory : public frontend::ForeignMemory {
 
 Tensor ToTensor(const Array& array) {
   const auto geometry = frontend::Geometry::RowMajor(ToShape(array.sizes));
-  return frontend::MakeTensor(
-      std::make_shared<frontend::Storage>(array.dtype, geometry.count(), array.device, array.data(),
-                                          std::make_unique<ArrayMemory>(array)),
-      geometry);
+  return frontend::Borrow(array.dtype, geometry, array.device, array.data(),
+                          std::make_unique<ArrayMemory>(array));
 }
 
 Array ToArray(const Tensor& tensor) {

@@ -172,7 +172,7 @@ void HandleDeferredSignals() {
   const frontend::Override no_call(RunningCall::Current(), nullptr);
   const frontend::Override no_tape(frontend::CurrentModes().tape, nullptr);
   const frontend::Override no_line(frontend::CurrentModes().line, nullptr);
-  const frontend::Override no_keeper(frontend::CurrentModes().keeper, nullptr);
+  const frontend::Override no_hooks(frontend::CurrentModes().saved_tensor_hooks, nullptr);
   frontend::DeclineReplay("a signal's handler has run");
   const frontend::Override no_recorder(frontend::Recorder::Current(), nullptr);
   while (!Waiting().empty()) {

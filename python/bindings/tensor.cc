@@ -37,7 +37,8 @@ class TypeEditor {
 
 py::object ToList(const frontend::TensorImpl& tensor, int64_t dim, int64_t element) {
   if (dim == tensor.rank())
-    return FromNumber(Number::Load(tensor.dtype(), tensor.storage->AddressOf(element)));
+    return FromNumber(
+        Number::Load(tensor.dtype(), tensor.data() + (element * ItemSize(tensor.dtype()))));
   const int64_t count = tensor.sizes()[dim].value();
   const int64_t step = tensor.geometry.strides[dim].value();
   py::list items(count);
@@ -68,6 +69,7 @@ void AssignData(const Tensor& self, const Tensor& data) {
           "data set to a tensor that requires gradients must be floating point, but got ",
           data->dtype());
   tensor->storage = data->storage;
+  tensor->element_type = data->dtype();
   tensor->geometry = data->geometry;
 }
 
@@ -137,7 +139,7 @@ void DefineMembers(TypeEditor type) {
         frontend::Detach(frontend::ReadableOnHost(self,
                                                   "Python reads the values of a tensor; "
                                                   "return the tensor, and read it after the call"));
-    return ToList(*values, 0, values->geometry.offset.value());
+    return ToList(*values, 0, 0);
   });
   type.Method("__getitem__", [](py::handle self, py::handle index) {
     std::vector<frontend::IndexItem> items = ReadIndex(index);
@@ -183,6 +185,7 @@ void BindTensor(py::module_& module) {
     frontend::CopyInto(target, AsOperand(source, "copy_"));
   });
   module.def("view", ReshapeWith<frontend::ReshapeWithoutCopy>);
+  module.def("view_as_dtype", frontend::ViewAs);
   module.def("reshape", ReshapeWith<frontend::Reshape>);
   module.def("permute", frontend::Permute);
   module.def("expand", frontend::Expand);

@@ -48,7 +48,7 @@ TEST(MemoryDemandTest, CountsOnlyStoragesThatAreAlive) {
   using enum MemoryDemand::Outlook;
   MemoryDemand demand;
   const auto add = [&](int64_t count) {
-    auto storage = std::make_unique<Storage>(DType::kUInt8, count, Device{});
+    auto storage = std::make_unique<Storage>(count, Device{});
     demand.Add(*storage);
     return storage;
   };

@@ -248,8 +248,8 @@ def _add_core() -> None:
         _C.copy_from_array, _C.empty, _C.expand, _C.get_autocast, _C.get_default_dtype,
         _C.have_same_shape, _C.is_anomaly_enabled, _C.is_dense, _C.is_grad_enabled, _C.is_tracing,
         _C.known_sizes, _C.mark_constant, _C.memory_order, _C.nonzero, _C.permute,
-        _C.promote_types, _C.record_function, _C.reshape, _C.result_type, _C.view, _C.wrap_dim,
-        _C.zeros_outside_graph,
+        _C.promote_types, _C.record_function, _C.reshape, _C.result_type, _C.view,
+        _C.view_as_dtype, _C.wrap_dim, _C.zeros_outside_graph,
     ])  # fmt: skip
     _add(Effect.NOT_REPEATABLE, [
         _C.call_eagerly, _C.cuda.current_device, _C.cuda.device_count, _C.get_num_threads,

@@ -36,12 +36,19 @@ def reshape(input: Tensor, *sizes: Dims, shape: Sequence[int] | None = None) -> 
     return _C.reshape(input, integers(sizes, shape))
 
 
-def view(self: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
-    """The same memory in another shape; raises if the strides do not allow it."""
+def view(
+    self: Tensor, *sizes: Any, size: Sequence[int] | None = None, dtype: _types.dtype | None = None
+) -> Tensor:
+    """The same memory in another shape or as another dtype; raises if the strides do not allow it.
+
+    With a dtype of another item size, the last size changes to match. No gradient passes.
+    """
     if sizes and isinstance(sizes[0], _types.dtype):
-        if sizes[0] is not self.dtype:
-            raise NotImplementedError(f"view: cannot reinterpret {self.dtype} as {sizes[0]}")
-        return self[...]
+        if len(sizes) > 1:
+            raise TypeError(f"view takes a dtype or sizes, but got {sizes}")
+        dtype = sizes[0]
+    if dtype is not None:
+        return _C.view_as_dtype(self, dtype)
     return _C.view(self, integers(sizes, size))
 
 
