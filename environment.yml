@@ -63,3 +63,5 @@ dependencies:
   - ruff=0.16.9
   - mypy=1.20.0
   - types-pyyaml
+  - pip:
+      - import-linter==2.18
