@@ -1,5 +1,6 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 #include "passes/passes.h"
 #include "passes/walk.h"
@@ -7,7 +8,7 @@
 namespace lamina::passes {
 namespace {
 
-enum class Treatment : uint8_t { kKeep, kWiden, kExpand };
+enum class Treatment : uint8_t { kKeep, kWiden, kExpand, kSplit };
 
 Treatment ForLibrary(const ir::Signature& op) {
   const DType dtype = op.type(0).dtype;
@@ -28,6 +29,7 @@ class Decomposer : public ir::IrBuilder {
 
   Treatment TreatmentOf(const ir::Signature& op) const {
     if (op.op().kind == ir::OpKind::kComposite) return Treatment::kExpand;
+    if (op.op().complex.split != nullptr && ir::InvolvesComplex(op)) return Treatment::kSplit;
     if (op.op().kind != ir::OpKind::kLibrary) return Treatment::kKeep;
     return use_libraries_ ? ForLibrary(op) : Treatment::kExpand;
   }
@@ -38,6 +40,7 @@ class Decomposer : public ir::IrBuilder {
     const Treatment treatment = TreatmentOf(call);
     if (treatment == Treatment::kKeep) return IrBuilder::Apply(op, operands, attrs);
     if (treatment == Treatment::kExpand) return op.expand(call);
+    if (treatment == Treatment::kSplit) return op.complex.split(call);
     ir::Values wide;
     for (const ir::Value operand : operands) wide.push_back(ir::Widen(operand));
     return {ir::Cast(Apply(op, wide, attrs).front(), operands.front().dtype())};
@@ -50,8 +53,8 @@ class Decomposer : public ir::IrBuilder {
 void DecomposeAll(mlir::func::FuncOp graph, bool use_libraries) {
   ForEachNestedOp(graph.front(), [&](mlir::Operation* op) {
     auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
-    if (!apply ||
-        (apply.getKind() != ir::OpKind::kComposite && apply.getKind() != ir::OpKind::kLibrary)) {
+    if (!apply || (apply.getKind() != ir::OpKind::kComposite &&
+                   apply.getKind() != ir::OpKind::kLibrary && !ir::TouchesComplex(op))) {
       return;
     }
     const ir::OpSignature signature(apply);

@@ -24,10 +24,18 @@ void ResolveIndexing(mlir::func::FuncOp graph);
 void InsertFallback(mlir::func::FuncOp graph);
 
 // Expands composite ops into primitives. A library op stays if its device's library takes the
-// dtype, is widened if that helps, and else becomes its reference expansion.
+// dtype, is widened if that helps, and else becomes its reference expansion. Arithmetic on
+// complex values becomes arithmetic on their parts.
 void Decompose(mlir::func::FuncOp graph);
 // Expands every library op, for a call that the library has refused at run time.
 void ExpandLibraryCalls(mlir::func::FuncOp graph);
+
+// Needs a decomposed graph, and leaves no complex type in it:
+//   real(complex(a, b))        => a
+//   view, reshape or gather    => the same of each part, or of the pairs that are in memory
+//   write, transfer, boundary  => the same of pairs, in a new last dimension of size 2
+// An argument or a result keeps its memory; see `MarkComplexBoundary`.
+void LowerComplex(mlir::func::FuncOp graph);
 
 // Notes on the graph how much memory the passes below may have in use: a little more than running
 // its ops one by one would. They skip a rewrite that would take more; see memory/budget.h.

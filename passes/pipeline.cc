@@ -32,6 +32,7 @@ constexpr PassInfo kPipeline[] = {
     {"resolve-indexing", "Rewrite getitem and setitem by operand type", ResolveIndexing},
     {"flatten-results", "Return the tensors of container results one by one", FlattenResults},
     {"decompose", "Expand composite ops into primitives", Decompose},
+    {"lower-complex", "Turn complex values into pairs of real ones", LowerComplex},
     {"limit-memory", "Set the memory that later passes may spend", LimitMemory},
     {"simplify", "Remove trivial, repeated and dead ops", Simplify},
     {"merge-products", "Turn sums of thin matrix products into one product", MergeProducts},

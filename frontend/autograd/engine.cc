@@ -170,11 +170,17 @@ class Engine final : public BackwardPass {
       Require(AreEqual(given->sizes(), root->sizes()), ErrorKind::kRuntime,
               "Mismatch in shape: gradient ", position, " has shape ", given->sizes(),
               " and its tensor has ", root->sizes());
+      Require(IsComplex(given->dtype()) == IsComplex(root->dtype()), ErrorKind::kRuntime,
+              "gradient ", position,
+              " and its tensor must both be complex or both be real, but got ", given->dtype(),
+              " and ", root->dtype());
       return given;
     }
     Require(root->geometry.count() == 1, ErrorKind::kRuntime,
             "grad can be implicitly created only for scalar outputs, but got shape ",
             root->sizes());
+    Require(!IsComplex(root->dtype()), ErrorKind::kRuntime,
+            "grad can be implicitly created only for real scalar outputs, but got ", root->dtype());
     TensorBuilder builder;
     return builder.Unwrap(ir::Full(builder, root->type(), 1));
   }

@@ -77,8 +77,9 @@ void ReplaceHistory(const Tensor& tensor, const std::shared_ptr<Node>& node) {
     return;
   }
   const Tensor& base = tensor->base;
-  Attach(base, std::make_shared<ViewWriteNode>(GradientEdge(base), tensor->history, base->geometry,
-                                               tensor->geometry));
+  Attach(base,
+         std::make_shared<ViewWriteNode>(GradientEdge(base), tensor->history,
+                                         StridedPart(*base, tensor->dtype(), tensor->geometry)));
   ++base->epoch;
 }
 
@@ -110,7 +111,8 @@ const Edge& HistoryOf(const Tensor& tensor) {
   if (FollowsBase(*tensor) && tensor->epoch != tensor->base->epoch) {
     tensor->epoch = tensor->base->epoch;
     // The base may have been detached since it was written to.
-    if (RequiresGrad(tensor->base)) Attach(tensor, StridedViewNode(tensor->base, tensor->geometry));
+    if (RequiresGrad(tensor->base))
+      Attach(tensor, StridedViewNode(tensor->base, tensor->dtype(), tensor->geometry));
   }
   return tensor->history;
 }
@@ -165,8 +167,8 @@ void TrackView(const Tensor& view, const Tensor& source, const std::shared_ptr<N
   if (node) Attach(view, node);
 }
 
-std::shared_ptr<Node> StridedViewNode(const Tensor& source, const Geometry& view) {
-  return std::make_shared<StridedReadNode>(GradientEdge(source), source->geometry, view);
+std::shared_ptr<Node> StridedViewNode(const Tensor& source, DType dtype, const Geometry& view) {
+  return std::make_shared<StridedReadNode>(GradientEdge(source), StridedPart(*source, dtype, view));
 }
 
 void DropHistory(const Tensor& tensor) {

@@ -25,7 +25,7 @@ std::shared_ptr<Node> ChoiceNode(Tensor selector, std::vector<Edge> inputs);
 // Links a new view to the base of `source`. `node` is its history, if it has one.
 void TrackView(const Tensor& view, const Tensor& source, const std::shared_ptr<Node>& node);
 // The history of a view of `source` with any geometry.
-std::shared_ptr<Node> StridedViewNode(const Tensor& source, const Geometry& view);
+std::shared_ptr<Node> StridedViewNode(const Tensor& source, DType dtype, const Geometry& view);
 // Makes the tensor a leaf that needs no gradient.
 void DropHistory(const Tensor& tensor);
 // Raises unless autograd can follow a write to `tensor` while grad mode is on.

@@ -6,6 +6,7 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/modes.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 
 namespace lamina::frontend {
@@ -68,7 +69,7 @@ Tensors OpNode::Backward(Tensors grads, const NeedsGrad& needs) {
   for (const Tensor& grad : grads) result_grads.push_back(grad ? builder.Wrap(grad) : ir::Value());
   const ir::Backward backward({builder, *form_->op, operands, form_->attrs},
                               {results, result_grads, needs, CurrentModes().grad_enabled});
-  Tensors input_grads = builder.Unwrap(form_->op->gradient(backward));
+  Tensors input_grads = builder.Unwrap(ir::Gradients(backward));
   input_grads.resize(inputs().size());  // A rule also lists the optional operands that are absent.
   return input_grads;
 }

@@ -3,6 +3,7 @@
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/dispatch/views.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -17,37 +18,51 @@ ir::ViewMap FlatMap(const Geometry& view, Size start) {
   return map;
 }
 
+Tensor ApplyIf(bool holds, const ir::OpDef& op, Tensor tensor) {
+  return holds ? Apply(op, {std::move(tensor)}).front() : tensor;
+}
+
 }  // namespace
 
+StridedPart::StridedPart(const TensorImpl& tensor, DType view_dtype, const Geometry& view_geometry)
+    : whole_as_pairs(IsComplex(tensor.dtype()) && !IsComplex(view_dtype)),
+      view_as_pairs(IsComplex(view_dtype) && !IsComplex(tensor.dtype())),
+      whole(whole_as_pairs ? tensor.geometry.Split(2) : tensor.geometry),
+      view(view_as_pairs ? view_geometry.Split(2) : view_geometry) {}
+
 Tensors StridedReadNode::Backward(Tensors grads, const NeedsGrad& /*needs*/) {
-  const Size start = Min(whole_.offset, view_.offset);
-  const Size end = Max(whole_.offset + whole_.span(), view_.offset + view_.span());
+  const auto& [whole_as_pairs, view_as_pairs, whole, view] = part_;
+  const Size start = Min(whole.offset, view.offset);
+  const Size end = Max(whole.offset + whole.span(), view.offset + view.span());
   TensorBuilder builder;
-  const ir::Value grad = builder.Wrap(grads.front());
+  const ir::Value grad = builder.Wrap(ApplyIf(view_as_pairs, ir::kViewAsReal, grads.front()));
   // For each element of that vector, the sum over the positions of `geometry` that show it.
   const auto sum_by_element = [&](ir::Value values, const Geometry& geometry) {
     const ir::Attrs attrs = FlatMap(geometry, start).ToAttrs();
-    const ir::Call view(builder, ir::kView,
+    const ir::Call call(builder, ir::kView,
                         {builder.Placeholder(values.type().With(Shape{end - start}))}, attrs);
-    const ir::Value sums = ir::kView.gradient({view, {.grads = {values}, .needs = {true}}}).front();
-    return ir::View(sums, FlatMap(whole_, start));
+    const ir::Value sums = ir::kView.gradient({call, {.grads = {values}, .needs = {true}}}).front();
+    return ir::View(sums, FlatMap(whole, start));
   };
-  const ir::Value sums = sum_by_element(grad, view_);
-  if (!whole_.MayOverlapItself()) return {builder.Unwrap(sums)};
-  // Positions that are one element share its gradient evenly.
-  const ir::Value ones = ir::Full(builder, sums.type().With(ComputeType(sums.dtype())), 1);
-  return {builder.Unwrap(sums / sum_by_element(ones, whole_))};
+  ir::Value sums = sum_by_element(grad, view);
+  if (whole.MayOverlapItself()) {
+    // Positions that are one element share its gradient evenly.
+    const ir::Value ones = ir::Full(builder, sums.type().With(ComputeType(sums.dtype())), 1);
+    sums = sums / sum_by_element(ones, whole);
+  }
+  return {ApplyIf(whole_as_pairs, ir::kViewAsComplex, builder.Unwrap(sums))};
 }
 
 Tensors ViewWriteNode::Backward(Tensors grads, const NeedsGrad& needs) {
-  const Tensor& grad = grads.front();
-  const Tensor rest = NewTensor(grad->dtype(), {whole_.sizes, whole_.strides}, grad->device());
+  const auto& [whole_as_pairs, view_as_pairs, whole, view] = part_;
+  const Tensor grad = ApplyIf(whole_as_pairs, ir::kViewAsReal, grads.front());
+  const Tensor rest = NewTensor(grad->dtype(), {whole.sizes, whole.strides}, grad->device());
   CopyInto(rest, grad);
-  const Tensor part = AsStrided(rest, {view_.sizes, view_.strides, view_.offset - whole_.offset});
-  Tensor written = Apply(ir::kClone, {part}).front();
+  const Tensor part = AsStrided(rest, {view.sizes, view.strides, view.offset - whole.offset});
+  Tensor written = ApplyIf(view_as_pairs, ir::kViewAsComplex, Apply(ir::kClone, {part}).front());
   if (!needs[0]) return {nullptr, std::move(written)};
   CopyInto(part, WrapNumber(0, /*is_literal=*/true));
-  return {rest, std::move(written)};
+  return {ApplyIf(whole_as_pairs, ir::kViewAsComplex, rest), std::move(written)};
 }
 
 }  // namespace lamina::frontend

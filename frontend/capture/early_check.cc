@@ -2,6 +2,7 @@
 
 #include "frontend/graph/graph_cache.h"
 #include "frontend/replay/recorder.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 
 namespace lamina::frontend {
@@ -35,6 +36,10 @@ class Slice {
   // Stands in for a value that no check depends on.
   ValueId Placeholder(ValueId value) {
     const ir::TensorType& type = whole_.types[value];
+    if (type.is_number() && IsComplex(type.dtype)) {
+      const ValueId zero = trace_.AddLiteral(0.0);
+      return trace_.AddOp({&ir::kComplex, {}, {zero, zero}}, {type}).front();
+    }
     if (type.is_number()) return trace_.AddLiteral(Number(0).RoundedTo(type.dtype));
     return trace_.AddOp({&ir::kEmpty, ir::TypeAttrs(type)}, {type}).front();
   }

@@ -7,6 +7,7 @@
 #include "frontend/capture/window.h"
 #include "frontend/replay/recorder.h"
 #include "ir/ops/bitcast.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -161,6 +162,10 @@ ValueId Recording::Read(const TensorImpl& tensor, const SourceLine* line) {
     ValueIds operands;
     for (const Tensor& operand : formula->operands) operands.push_back(Read(*operand, line));
     return Apply(*formula->op, operands, formula->attrs, line);
+  }
+  if (tensor.is_number() && tensor.number.is_complex()) {
+    const ValueId real = Read(*WrapNumber(tensor.number.ToDouble()), line);
+    return Apply(ir::kComplex, {real, Read(*WrapNumber(tensor.number.imag()), line)}, {}, line);
   }
   if (tensor.is_number()) {
     arguments_.emplace_back(tensor.number.bits());

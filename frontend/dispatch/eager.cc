@@ -1,5 +1,6 @@
 #include "frontend/dispatch/eager.h"
 
+#include "ir/ops/complex.h"
 #include "runtime/base/counters.h"
 
 namespace lamina::frontend {
@@ -30,6 +31,11 @@ Trace TraceOf(const Resolution& resolution, const Tensors& operands, const Tenso
   for (const Tensor& operand : operands) {
     if (operand->is_literal) {
       op.operands.push_back(trace.AddLiteral(operand->number));
+    } else if (operand->number.is_complex()) {
+      const ir::TensorType part = ir::TensorType::OfNumber(DType::kFloat64);
+      const ValueIds parts = {trace.AddInput(part), trace.AddInput(part)};
+      op.operands.push_back(trace.AddOp({&ir::kComplex, {}, parts}, {operand->type()}).front());
+      inputs.insert(inputs.end(), 2, operand);
     } else {
       op.operands.push_back(trace.AddInput(operand->type(), operand->geometry.Layout()));
       inputs.push_back(operand);
@@ -93,6 +99,7 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
       if (tensor->is_literal) continue;
       if (tensor->is_number()) {
         numbers.push_back(tensor->number.bits());
+        if (tensor->number.is_complex()) numbers.push_back(Number(tensor->number.imag()).bits());
       } else {
         addresses.push_back(tensor->data());
         elements += tensor->geometry.count().value();

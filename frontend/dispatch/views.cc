@@ -14,8 +14,10 @@ namespace {
 
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
-Tensor MakeView(const Tensor& source, Geometry geometry, const std::shared_ptr<Node>& node) {
-  Tensor view = MakeTensor(source->storage, source->dtype(), std::move(geometry));
+Tensor MakeView(const Tensor& source, DType dtype, Geometry geometry,
+                const std::shared_ptr<Node>& node) {
+  Tensor view = dtype == source->dtype() ? MakeTensor(source->storage, dtype, std::move(geometry))
+                                         : Reinterpret(source, dtype, std::move(geometry));
   TrackView(view, source, node);
   return view;
 }
@@ -24,6 +26,25 @@ std::optional<Geometry> Reshaped(const Geometry& geometry, const Shape& shape) {
   const std::optional<Shape> strides = ir::ReshapeStrides(geometry.sizes, geometry.strides, shape);
   if (!strides) return std::nullopt;
   return Geometry{shape, *strides, geometry.offset};
+}
+
+// The geometry of `view_as_real`, or of `view_as_complex` if the pairs lie side by side.
+std::optional<Geometry> Regrouped(const TensorImpl& tensor) {
+  SettleMemory(tensor);
+  if (IsComplex(tensor.dtype())) return tensor.geometry.Split(2);
+  Geometry geometry = tensor.geometry;
+  if (!AreEqual(geometry.strides.back(), 1)) return std::nullopt;
+  geometry.sizes.pop_back();
+  geometry.strides.pop_back();
+  const auto halve = [](Size& length) {
+    const std::optional<Size> half = DivideEvenly(length, 2);
+    length = half.value_or(1);
+    return half.has_value();
+  };
+  for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
+    if (!halve(geometry.strides[dim]) && geometry.sizes[dim] != 1) return std::nullopt;
+  }
+  return halve(geometry.offset) ? std::optional(geometry) : std::nullopt;
 }
 
 // The last dimension grows or shrinks by the ratio of the item sizes.
@@ -74,9 +95,14 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
   Product(results.front().shape);  // Raises if the number of elements overflows.
 
   Tensor source = operands.front();
-  std::optional<Geometry> geometry = op.kind == ir::OpKind::kView
-                                         ? source->geometry.View(ir::ViewMap::FromAttrs(signature))
-                                         : Reshaped(source->geometry, results.front().shape);
+  const DType dtype = results.front().dtype;
+  std::optional<Geometry> geometry;
+  if (op.kind == ir::OpKind::kView) {
+    geometry = source->geometry.View(ir::ViewMap::FromAttrs(signature));
+  } else {
+    geometry = dtype == source->dtype() ? Reshaped(source->geometry, results.front().shape)
+                                        : Regrouped(*source);
+  }
   if (!geometry) {
     const Tensor copy =
         NewTensor(source->dtype(), Geometry::RowMajor(source->sizes()), source->device());
@@ -89,7 +115,7 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
         std::make_shared<OpForm>(&op, settled, std::move(types), std::move(results)),
         std::span(&source, 1));
   }
-  return MakeView(source, std::move(*geometry), node);
+  return MakeView(source, dtype, std::move(*geometry), node);
 }
 
 Tensor View(const Tensor& tensor, const ir::ViewMap& map) {
@@ -116,16 +142,16 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
           geometry.sizes, ", strides ", geometry.strides, " and offset ", geometry.offset,
           " are out of bounds for a storage of ", count, " elements");
   const std::shared_ptr<Node> node =
-      IsTracked(tensor) ? StridedViewNode(tensor, geometry) : nullptr;
-  return MakeView(tensor, std::move(geometry), node);
+      IsTracked(tensor) ? StridedViewNode(tensor, tensor->dtype(), geometry) : nullptr;
+  return MakeView(tensor, tensor->dtype(), std::move(geometry), node);
 }
 
 Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
   Storage& storage = *tensor->storage;
   if (storage.owner() != nullptr) {
-    Require(reinterpret_cast<uintptr_t>(storage.data()) % ItemSize(dtype) == 0, ErrorKind::kRuntime,
-            "the memory is not aligned to the ", ItemSize(dtype), " bytes of ", dtype,
-            "; clone the tensor first");
+    Require(reinterpret_cast<uintptr_t>(storage.data()) % ItemSize(PartType(dtype)) == 0,
+            ErrorKind::kRuntime, "the memory is not aligned to the ", ItemSize(PartType(dtype)),
+            " bytes of ", dtype, "; clone the tensor first");
   }
   storage.is_reinterpreted |= dtype != tensor->dtype();
   Tensor view = MakeTensor(tensor->storage, dtype, std::move(geometry));

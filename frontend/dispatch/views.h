@@ -5,7 +5,7 @@
 
 namespace lamina::frontend {
 
-// `ir::kView`, or `ir::kReshape`, which copies if the strides do not allow a view.
+// `ir::kView`, or an op of the kind `kReshape`, which copies if the strides do not allow a view.
 Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs);
 
 Tensor View(const Tensor& tensor, const ir::ViewMap& map);

@@ -34,7 +34,7 @@ Graph CompileWith(const Trace& trace, bool small_tensors, bool use_libraries) {
 
   Graph graph{codegen::Generate(function, CompileFallback)};
   for (unsigned output = 0; output < function.getNumResults(); ++output) {
-    graph.output_orders.push_back(ir::OutputLayout(function, output).order);
+    graph.output_orders.push_back(ir::CallersResult(function, output).layout.order);
   }
   return graph;
 }

@@ -51,7 +51,8 @@ class InterfaceReader {
          location.empty() ? "" : Str(" (at ", location, ")"));
   }
 
-  runtime::ArrayType CallersType(mlir::Type type, const ir::BoundaryLayout& layout) {
+  runtime::ArrayType CallersType(const ir::Boundary& boundary) {
+    const auto& [type, layout] = boundary;
     Expect(ir::IsTensor(type) && !layout.strides && std::ranges::is_sorted(layout.order),
            "must take and give only row-major tensors, and containers of those");
     const ir::TensorType tensor = ir::ImportType(type);
@@ -72,8 +73,7 @@ class InterfaceReader {
     const auto take = [&](mlir::Type /*nested*/) {
       const int i = static_cast<int>(signature_.inputs.size());
       Expect(is_input(i), "has fewer arguments than ", ir::kArgumentsAttr.data(), " lists");
-      signature_.inputs.push_back(
-          CallersType(function_.getArgumentTypes()[i], ir::ArgumentLayout(function_, i)));
+      signature_.inputs.push_back(CallersType(ir::CallersArgument(function_, i)));
       variant_.externals.push_back({Place::Kind::kInput, i});
       return Structure{};
     };
@@ -123,8 +123,8 @@ class InterfaceReader {
     }
   }
 
-  Place PlaceInWeight(mlir::Attribute name, mlir::Type type, const ir::BoundaryLayout& layout,
-                      Size offset) {
+  Place PlaceInWeight(mlir::Attribute name, const ir::Boundary& boundary, Size offset) {
+    const auto& [type, layout] = boundary;
     const auto text = mlir::dyn_cast<mlir::StringAttr>(name);
     const auto found = weight_numbers_.find(text ? text.str() : "");
     Expect(found != weight_numbers_.end(), "names a weight that ", ir::kWeightsAttr.data(),
@@ -153,7 +153,7 @@ class InterfaceReader {
         const mlir::Attribute start = function_.getArgAttr(i, ir::kOffsetAttr);
         const Size offset = start ? Product(ir::ImportSizes(start)) : 0;
         variant_.externals.push_back(
-            PlaceInWeight(weight, type, ir::ArgumentLayout(function_, i), offset));
+            PlaceInWeight(weight, ir::CallersArgument(function_, i), offset));
         continue;
       }
       const auto part = function_.getArgAttrOfType<mlir::StringAttr>(i, ir::kRandomAttr);
@@ -180,8 +180,7 @@ class InterfaceReader {
     Expect(HasOutputLeft(), "has fewer results than ", ir::kLeavesAttr.data(), " lists");
     variant_.outputs.push_back({Place::Kind::kNew, static_cast<int>(signature_.outputs.size())});
     variant_.externals.push_back(variant_.outputs.back());
-    signature_.outputs.push_back(CallersType(function_.getResultTypes()[next_result_],
-                                             ir::OutputLayout(function_, next_result_)));
+    signature_.outputs.push_back(CallersType(ir::CallersResult(function_, next_result_)));
     ++next_result_;
     return {};
   }
@@ -220,22 +219,20 @@ class InterfaceReader {
     for (unsigned i = next_result_; i < function_.getNumResults(); ++i) {
       const std::optional<ir::Overwrite> overwrite = ir::OutputOverwrite(function_, i);
       Expect(overwrite.has_value(), "must give its results before what it overwrites");
-      const mlir::Type type = function_.getResultTypes()[i];
-      const ir::BoundaryLayout layout = ir::OutputLayout(function_, i);
+      const ir::Boundary written = ir::CallersResult(function_, i);
       Expect(llvm::all_of(overwrite->overlapping,
                           [&](uint64_t input) { return input < function_.getNumArguments(); }) &&
                  (!overwrite->same || overwrite->overlapping.contains(*overwrite->same)),
              "overwrites an argument that it does not have");
       if (const mlir::Attribute weight = function_.getResultAttr(i, ir::kWeightAttr)) {
-        variant_.externals.push_back(PlaceInWeight(weight, type, layout, 0));
+        variant_.externals.push_back(PlaceInWeight(weight, written, 0));
         continue;
       }
       const int64_t input = overwrite->same.value_or(INT64_MAX);
-      Expect(
-          input < std::ssize(signature_.inputs) &&
-              Product(CallersType(type, layout).sizes) == Product(signature_.inputs[input].sizes) &&
-              ir::ImportType(type).dtype == signature_.inputs[input].dtype,
-          "can overwrite only a weight, or an input as a whole");
+      Expect(input < std::ssize(signature_.inputs) &&
+                 Product(CallersType(written).sizes) == Product(signature_.inputs[input].sizes) &&
+                 ir::ImportType(written.type).dtype == signature_.inputs[input].dtype,
+             "can overwrite only a weight, or an input as a whole");
       variant_.externals.push_back({Place::Kind::kInput, static_cast<int>(input)});
       variant_.written_inputs.push_back(static_cast<int>(input));
     }

@@ -17,7 +17,7 @@ void TensorImpl::RequireWithinStorage() const {
 Tensor WrapNumber(Number number, bool is_literal) {
   auto tensor = std::make_shared<TensorImpl>();
   tensor->number = number;
-  tensor->is_literal = is_literal;
+  tensor->is_literal = is_literal && !number.is_complex();
   return tensor;
 }
 

@@ -11,6 +11,7 @@ constexpr llvm::StringLiteral kStrides = "lamina.strides";
 constexpr llvm::StringLiteral kAnyOrder = "lamina.any_order";
 constexpr llvm::StringLiteral kOverwrites = "lamina.overwrites";
 constexpr llvm::StringLiteral kInPlaceOf = "lamina.in_place_of";
+constexpr llvm::StringLiteral kComplexMark = "lamina.complex";
 
 Dims ImportOrder(mlir::Attribute attribute, mlir::Type type) {
   const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
@@ -29,7 +30,63 @@ BoundaryLayout ImportLayout(mlir::DictionaryAttr attrs, mlir::Type type) {
           strides ? std::optional(ImportSizes(strides)) : std::nullopt, attrs.contains(kAnyOrder)};
 }
 
+mlir::DictionaryAttr ForPairs(mlir::DictionaryAttr given, mlir::Type type) {
+  mlir::MLIRContext* context = type.getContext();
+  BoundaryLayout layout = ImportLayout(given, type);
+  layout.order.push_back(std::ssize(layout.order));
+  mlir::NamedAttrList attrs(given);
+  attrs.set(kComplexMark, mlir::UnitAttr::get(context));
+  attrs.erase(kAnyOrder);  // The two parts must stay side by side.
+  if (!std::ranges::is_sorted(layout.order))
+    attrs.set(kOrder, ExportInts(context, layout.order));
+  else
+    attrs.erase(kOrder);
+  if (layout.strides) {
+    for (Size& stride : *layout.strides) stride *= 2;
+    layout.strides->push_back(1);
+    attrs.set(kStrides, ExportSizes(context, *layout.strides));
+  }
+  return attrs.getDictionary(context);
+}
+
+Boundary AsCallerSees(mlir::DictionaryAttr attrs, mlir::Type type) {
+  BoundaryLayout layout = ImportLayout(attrs, type);
+  if (!attrs || !attrs.contains(kComplexMark)) return {type, layout};
+  TensorType pairs = ImportType(type);
+  const DType dtype = ComplexType(pairs.dtype);
+  Require(pairs.dtype == PartType(dtype) && pairs.rank() > 0 && pairs.shape.back() == 2 &&
+              layout.order.back() == pairs.rank() - 1 &&
+              (!layout.strides ||
+               (std::ssize(*layout.strides) == pairs.rank() && layout.strides->back() == 1)),
+          ErrorKind::kValue, kComplexMark.data(), " needs pairs that lie side by side, but got ",
+          pairs);
+  pairs.shape.pop_back();
+  layout.order.pop_back();
+  if (layout.strides) {
+    layout.strides->pop_back();
+    for (Size& stride : *layout.strides) stride = CeilDiv(stride, 2);
+  }
+  return {ExportType(type.getContext(), pairs.With(dtype)), layout};
+}
+
 }  // namespace
+
+void MarkComplexBoundary(mlir::func::FuncOp graph) {
+  for (const auto [i, type] : llvm::enumerate(graph.getArgumentTypes())) {
+    if (HoldsComplex(type)) graph.setArgAttrs(i, ForPairs(graph.getArgAttrDict(i), type));
+  }
+  for (const auto [i, type] : llvm::enumerate(graph.getResultTypes())) {
+    if (HoldsComplex(type)) graph.setResultAttrs(i, ForPairs(graph.getResultAttrDict(i), type));
+  }
+}
+
+Boundary CallersArgument(mlir::func::FuncOp graph, unsigned index) {
+  return AsCallerSees(graph.getArgAttrDict(index), graph.getArgumentTypes()[index]);
+}
+
+Boundary CallersResult(mlir::func::FuncOp graph, unsigned index) {
+  return AsCallerSees(graph.getResultAttrDict(index), graph.getResultTypes()[index]);
+}
 
 BoundaryLayout ArgumentLayout(mlir::func::FuncOp graph, unsigned index) {
   return ImportLayout(graph.getArgAttrDict(index), graph.getArgumentTypes()[index]);

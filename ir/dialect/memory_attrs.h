@@ -12,6 +12,18 @@ BoundaryLayout ArgumentLayout(mlir::func::FuncOp graph, unsigned index);
 BoundaryLayout OutputLayout(mlir::func::FuncOp graph, unsigned index);
 std::optional<Overwrite> OutputOverwrite(mlir::func::FuncOp graph, unsigned index);
 
+// Restates the layout of each complex argument and result as that of its pairs, which are about to
+// take its place, and marks it with `lamina.complex`.
+void MarkComplexBoundary(mlir::func::FuncOp graph);
+
+// An argument or a result as the caller sees it: complex again, if it has that mark.
+struct Boundary {
+  mlir::Type type;
+  BoundaryLayout layout;
+};
+Boundary CallersArgument(mlir::func::FuncOp graph, unsigned index);
+Boundary CallersResult(mlir::func::FuncOp graph, unsigned index);
+
 // A value that must be in the memory of an output by the time of `op`, which is a
 // `lamina.safepoint` or the graph's return.
 struct Store {

@@ -2,6 +2,7 @@
 // runs it as one kernel.
 #include <numbers>
 
+#include "ir/ops/complex_math.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
 
@@ -9,10 +10,12 @@ namespace lamina::ir {
 namespace {
 
 // (gradient, the activation's input or output)
-const OpDef& DefineGradient(std::string_view name, Values (*expand)(const Call&)) {
+const OpDef& DefineGradient(std::string_view name, Values (*expand)(const Call&),
+                            ComplexRule complex = {}) {
   return Define({.name = name,
                  .operands = 2,
                  .layout = ResultLayout::kLikeOperands,
+                 .complex = complex,
                  .infer = FloatsOnly,
                  .expand = expand});
 }
@@ -24,10 +27,13 @@ Values Scaled(const Call& c, Value slope) {
 const OpDef& kReluGradient = DefineGradient(
     "relu_gradient", [](const Call& c) { return Values{Where(c.input(1) <= 0, 0, c.input(0))}; });
 
-const OpDef& kSigmoidGradient = DefineGradient("sigmoid_gradient", [](const Call& c) {
-  const Value y = Widen(c.input(1));
-  return Scaled(c, y * (1 - y));
-});
+const OpDef& kSigmoidGradient = DefineGradient(
+    "sigmoid_gradient",
+    [](const Call& c) {
+      const Value y = Widen(c.input(1));
+      return Scaled(c, y * (1 - y));
+    },
+    kTakesComplex);
 
 const OpDef& kSiluGradient = DefineGradient("silu_gradient", [](const Call& c) {
   const Value x = Widen(c.input(1));
@@ -99,6 +105,7 @@ const OpDef& kRelu = Define({
 
 const OpDef& kSigmoid = Define({
     .name = "sigmoid",
+    .complex = Holomorphic([](Complexes in) { return Reciprocal(Exp(-in[0]) + 1); }),
     .infer = Floating,
     .element = [](Scalars in) { return 1 / (1 + Exp(-in[0])); },
     .gradient =

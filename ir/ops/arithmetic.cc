@@ -1,4 +1,6 @@
 // Sums, products, quotients and powers.
+#include "ir/ops/complex.h"
+#include "ir/ops/complex_math.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
@@ -79,6 +81,7 @@ Scalar IntegerPower(Scalar base, Scalar exponent) {
 const OpDef& kAdd = Define({
     .name = "add",
     .operands = 2,
+    .complex = kByPart,
     .infer = Promoted,
     .element = [](Scalars in) { return in[0] + in[1]; },
     .gradient = [](const Backward& b) { return Values{b.grad(), b.grad()}; },
@@ -87,6 +90,7 @@ const OpDef& kAdd = Define({
 const OpDef& kSub = Define({
     .name = "sub",
     .operands = 2,
+    .complex = kByPart,
     .infer = Numeric,
     .element = [](Scalars in) { return in[0] - in[1]; },
     .gradient =
@@ -98,6 +102,7 @@ const OpDef& kSub = Define({
 const OpDef& kMul = Define({
     .name = "mul",
     .operands = 2,
+    .complex = Holomorphic([](Complexes in) { return in[0] * in[1]; }),
     .infer = Promoted,
     .element = [](Scalars in) { return in[0] * in[1]; },
     .gradient =
@@ -110,6 +115,7 @@ const OpDef& kMul = Define({
 const OpDef& kDiv = Define({
     .name = "div",
     .operands = 2,
+    .complex = Holomorphic([](Complexes in) { return in[0] / in[1]; }),
     .infer = Floating,
     .element = [](Scalars in) { return in[0] / in[1]; },
     .gradient =
@@ -121,6 +127,7 @@ const OpDef& kDiv = Define({
 
 const OpDef& kNeg = Define({
     .name = "neg",
+    .complex = kByPart,
     .infer = Numeric,
     .element = [](Scalars in) { return -in[0]; },
     .gradient = [](const Backward& b) { return Values{-b.grad()}; },
@@ -128,9 +135,14 @@ const OpDef& kNeg = Define({
 
 const OpDef& kAbs = Define({
     .name = "abs",
-    .infer = Numeric,
+    .complex = OnParts([](Complexes in) { return Abs(in[0]); }),
+    .infer =
+        [](const Signature& op) {
+          const TensorType type = Numeric(op).front();
+          return Types{type.With(PartType(type.dtype))};
+        },
     .element = [](Scalars in) { return Abs(in[0]); },
-    .gradient = [](const Backward& b) { return Values{b.grad() * Sign(b.input(0))}; },
+    .gradient = [](const Backward& b) { return Values{b.grad() * Apply(kSgn, {b.input(0)})}; },
 });
 
 const OpDef& kSign = Define({
@@ -146,6 +158,7 @@ const OpDef& kSign = Define({
 
 const OpDef& kReciprocal = Define({
     .name = "reciprocal",
+    .complex = Holomorphic<Reciprocal>(),
     .infer = Floating,
     .element = [](Scalars in) { return 1 / in[0]; },
     .gradient = [](const Backward& b) { return Values{-b.grad() * (b.output() * b.output())}; },
@@ -154,6 +167,7 @@ const OpDef& kReciprocal = Define({
 const OpDef& kPow = Define({
     .name = "pow",
     .operands = 2,
+    .complex = Holomorphic([](Complexes in) { return Pow(in[0], in[1]); }),
     .infer = Numeric,
     .element =
         [](Scalars in) {
@@ -166,8 +180,12 @@ const OpDef& kPow = Define({
           // The limits where the formulas would give 0 * inf.
           return b.Each([&] { return Where(Eq(y, 0), 0, b.grad() * (y * Pow(x, y - 1))); },
                         [&] {
-                          const Value slope = b.output() * Log(Cast(x, b.output().dtype()));
-                          return b.grad() * Where(Eq(x, 0) & (y >= 0), 0, slope);
+                          const TensorType& type = b.output().type();
+                          // A negative Python number has a logarithm only as a complex one.
+                          const Value base =
+                              IsComplex(type.dtype) ? ConvertTo(x, type) : Cast(x, type.dtype);
+                          const Value slope = b.output() * Log(base);
+                          return b.grad() * Where(Eq(x, 0) & (Real(y) >= 0), 0, slope);
                         });
         },
 });
@@ -206,6 +224,7 @@ const OpDef& kFmod = Define(
 const OpDef& kLerp = Define({
     .name = "lerp",
     .operands = 3,
+    .complex = Holomorphic([](Complexes in) { return in[0] + (in[2] * (in[1] - in[0])); }),
     .infer = FloatsOnly,
     // Stepping from the nearer end is exact at both.
     .element =

@@ -1,5 +1,6 @@
 #include "ir/ops/bitcast.h"
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -58,16 +59,34 @@ Types InferBitcast(const Signature& op) {
   return {to};
 }
 
+// A complex number's bits are those of its two parts.
+Value BitcastOfPairs(Value x, const TensorType& to) {
+  if (IsComplex(x.dtype())) x = ViewAsReal(x);
+  const TensorType real = IsComplex(to.dtype) ? PairsType(to) : to;
+  const int64_t from_size = ItemSize(x.dtype());
+  const int64_t to_size = ItemSize(real.dtype);
+  Shape shape = from_size > to_size ? x.shape() : real.shape;
+  if (from_size != to_size)
+    shape.push_back(std::max(from_size, to_size) / std::min(from_size, to_size));
+  if (from_size <= to_size) x = Reshape(x, shape);
+  x = Reshape(Apply(kBitcast, {x}, {from_size > to_size ? shape : real.shape, real.dtype}),
+              real.shape);
+  return IsComplex(to.dtype) ? ViewAsComplex(x) : x;
+}
+
 }  // namespace
 
 const OpDef& kBitcast = Define({
     .name = "bitcast",
     .attrs = {{"shape", AttrKind::kSizes}, {"dtype", AttrKind::kDType}},
+    .complex = kTakesComplex,
     .infer = InferBitcast,
     .expand =
         [](const Call& c) {
           const DType from = c.type(0).dtype;
           const DType to = c.DTypeAttr();
+          if (IsComplex(from) || IsComplex(to))
+            return Values{BitcastOfPairs(c.input(0), InferBitcast(c).front())};
           if (ItemSize(from) == ItemSize(to)) return Values{SameBits(c.input(0), to)};
           const Value bits = SameBits(c.input(0), IntegerOfSameWidth(from));
           const Value resized = ItemSize(to) < ItemSize(from)

@@ -1,6 +1,7 @@
 // Comparisons, logic, and the ops that choose between their operands.
 #include <limits>
 
+#include "ir/ops/complex_math.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
 
@@ -8,8 +9,9 @@ namespace lamina::ir {
 namespace {
 
 const OpDef& DefineBinary(std::string_view name, Types (*infer)(const Signature&),
-                          Scalar (*element)(Scalars)) {
-  return Define({.name = name, .operands = 2, .infer = infer, .element = element});
+                          Scalar (*element)(Scalars), ComplexRule complex = {}) {
+  return Define(
+      {.name = name, .operands = 2, .complex = complex, .infer = infer, .element = element});
 }
 
 Scalar Truth(Scalar x) { return Cast(x, DType::kBool); }
@@ -36,8 +38,12 @@ Values ClampGradient(const Backward& b, const OpDef& inside, const OpDef& outsid
 
 }  // namespace
 
-const OpDef& kEq = DefineBinary("eq", Predicate, [](Scalars in) { return Eq(in[0], in[1]); });
-const OpDef& kNe = DefineBinary("ne", Predicate, [](Scalars in) { return Ne(in[0], in[1]); });
+const OpDef& kEq = DefineBinary(
+    "eq", Predicate, [](Scalars in) { return Eq(in[0], in[1]); },
+    OnParts([](Complexes in) { return Eq(in[0], in[1]); }));
+const OpDef& kNe = DefineBinary(
+    "ne", Predicate, [](Scalars in) { return Ne(in[0], in[1]); },
+    OnParts([](Complexes in) { return ~Eq(in[0], in[1]); }));
 const OpDef& kLt = DefineBinary("lt", Predicate, [](Scalars in) { return in[0] < in[1]; });
 const OpDef& kLe = DefineBinary("le", Predicate, [](Scalars in) { return in[0] <= in[1]; });
 const OpDef& kGt = DefineBinary("gt", Predicate, [](Scalars in) { return in[0] > in[1]; });
@@ -53,22 +59,31 @@ const OpDef& kShiftRight =
 const OpDef& kNot = Define(
     {.name = "bitwise_not", .infer = Integral, .element = [](Scalars in) { return ~in[0]; }});
 
-const OpDef& kLogicalAnd =
-    DefineBinary("logical_and", Predicate, [](Scalars in) { return Truth(in[0]) & Truth(in[1]); });
-const OpDef& kLogicalOr =
-    DefineBinary("logical_or", Predicate, [](Scalars in) { return Truth(in[0]) | Truth(in[1]); });
-const OpDef& kLogicalXor =
-    DefineBinary("logical_xor", Predicate, [](Scalars in) { return Truth(in[0]) ^ Truth(in[1]); });
+const OpDef& kLogicalAnd = DefineBinary(
+    "logical_and", Predicate, [](Scalars in) { return Truth(in[0]) & Truth(in[1]); },
+    OnParts([](Complexes in) { return IsNonzero(in[0]) & IsNonzero(in[1]); }));
+const OpDef& kLogicalOr = DefineBinary(
+    "logical_or", Predicate, [](Scalars in) { return Truth(in[0]) | Truth(in[1]); },
+    OnParts([](Complexes in) { return IsNonzero(in[0]) | IsNonzero(in[1]); }));
+const OpDef& kLogicalXor = DefineBinary(
+    "logical_xor", Predicate, [](Scalars in) { return Truth(in[0]) ^ Truth(in[1]); },
+    OnParts([](Complexes in) { return Ne(IsNonzero(in[0]), IsNonzero(in[1])); }));
 const OpDef& kLogicalNot =
-    Define({.name = "logical_not", .infer = Predicate, .element = [](Scalars in) {
-              return ~Truth(in[0]);
-            }});
+    Define({.name = "logical_not",
+            .complex = OnParts([](Complexes in) { return ~IsNonzero(in[0]); }),
+            .infer = Predicate,
+            .element = [](Scalars in) { return ~Truth(in[0]); }});
 
-const OpDef& kIsNan = Define(
-    {.name = "isnan", .infer = Predicate, .element = [](Scalars in) { return IsNan(in[0]); }});
+const OpDef& kIsNan =
+    Define({.name = "isnan",
+            .complex = OnParts([](Complexes in) { return IsNan(in[0].real) | IsNan(in[0].imag); }),
+            .infer = Predicate,
+            .element = [](Scalars in) { return IsNan(in[0]); }});
 
 const OpDef& kIsInf = Define({
     .name = "isinf",
+    .complex = OnParts(
+        [](Complexes in) { return Apply(kIsInf, {in[0].real}) | Apply(kIsInf, {in[0].imag}); }),
     .infer = Predicate,
     .element =
         [](Scalars in) {
@@ -79,6 +94,9 @@ const OpDef& kIsInf = Define({
 
 const OpDef& kIsFinite = Define({
     .name = "isfinite",
+    .complex = OnParts([](Complexes in) {
+      return Apply(kIsFinite, {in[0].real}) & Apply(kIsFinite, {in[0].imag});
+    }),
     .infer = Predicate,
     // Infinity minus itself is NaN.
     .element =

@@ -1,6 +1,7 @@
 // Short formulas of the tensor API that should be one kernel in eager mode.
 #include <limits>
 
+#include "ir/ops/complex_math.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
@@ -13,6 +14,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 const OpDef& kSquare = Define({
     .name = "square",
+    .complex = Holomorphic([](Complexes in) { return in[0] * in[0]; }),
     .infer = Promoted,
     .element = [](Scalars in) { return in[0] * in[0]; },
     .gradient = [](const Backward& b) { return Values{b.grad() * (2 * b.input(0))}; },
@@ -20,6 +22,7 @@ const OpDef& kSquare = Define({
 
 const OpDef& kCube = Define({
     .name = "cube",
+    .complex = Holomorphic([](Complexes in) { return in[0] * in[0] * in[0]; }),
     .infer = Numeric,
     .element = [](Scalars in) { return in[0] * in[0] * in[0]; },
     .gradient = [](const Backward& b) { return Values{b.grad() * (3 * b.input(0) * b.input(0))}; },
@@ -45,7 +48,9 @@ const OpDef& kXLogY = Define({
 Types ScaledSum(const Signature& op) {
   const DType dtype = Promote(std::span(op.types()).first(op.count() - 1));
   const TensorType& factor = op.type(op.count() - 1);
-  op.Require(IsFloat(dtype) || !IsFloat(factor.dtype), "the factor for tensors of ", dtype,
+  op.Require(IsComplex(dtype) || !IsComplex(factor.dtype), "the factor for tensors of ", dtype,
+             " must not be complex");
+  op.Require(IsFloatOrComplex(dtype) || !IsFloat(factor.dtype), "the factor for tensors of ", dtype,
              " must not be floating point");
   return {Promoted(op)[0].With(dtype)};
 }
@@ -54,6 +59,7 @@ Types ScaledSum(const Signature& op) {
 const OpDef& kAddScaled = Define({
     .name = "add_scaled",
     .operands = 3,
+    .complex = Holomorphic([](Complexes in) { return in[0] + (in[2] * in[1]); }),
     .infer = ScaledSum,
     .element = [](Scalars in) { return in[0] + (in[2] * in[1]); },
     .gradient =
@@ -67,6 +73,7 @@ const OpDef& kAddScaled = Define({
 const OpDef& kAddcmul = Define({
     .name = "addcmul",
     .operands = 4,
+    .complex = Holomorphic([](Complexes in) { return in[0] + (in[3] * in[1] * in[2]); }),
     .infer = ScaledSum,
     .element = [](Scalars in) { return in[0] + (in[3] * in[1] * in[2]); },
     .gradient =
@@ -82,9 +89,10 @@ const OpDef& kAddcmul = Define({
 const OpDef& kAddcdiv = Define({
     .name = "addcdiv",
     .operands = 4,
+    .complex = Holomorphic([](Complexes in) { return in[0] + (in[3] * in[1] / in[2]); }),
     .infer =
         [](const Signature& op) {
-          op.Require(IsFloat(op.type(1).dtype) || IsFloat(op.type(2).dtype),
+          op.Require(IsFloatOrComplex(op.type(1).dtype) || IsFloatOrComplex(op.type(2).dtype),
                      "integer division is not supported, but got ", op.type(1), " and ",
                      op.type(2));
           return ScaledSum(op);
@@ -122,24 +130,12 @@ Scalar SignBit(Scalar x) {
 const OpDef& kSignBit = Define(
     {.name = "signbit", .infer = Predicate, .element = [](Scalars in) { return SignBit(in[0]); }});
 
-// (magnitude, sign)
-const OpDef& kCopySign = Define({
-    .name = "copysign",
-    .operands = 2,
-    .infer = Floating,
-    .element = [](Scalars in) { return Select(SignBit(in[1]), -Abs(in[0]), Abs(in[0])); },
-    .gradient =
-        [](const Backward& b) {
-          return b.Each([&] { return b.grad() * Sign(b.input(0)) * Sign(b.output()); },
-                        [&] { return ZerosLike(b.input(1)); });
-        },
-});
-
 // (matrices, diagonal) {upper}: zero on the other side of that diagonal.
 const OpDef& kTriangle = Define({
     .name = "triangle",
     .operands = 2,
     .attrs = {{"upper"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);
@@ -157,6 +153,7 @@ const OpDef& kRoll = Define({
     .name = "roll",
     .operands = 2,
     .attrs = {{"dim"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);
@@ -178,6 +175,7 @@ const OpDef& kLinspace = Define({
     .name = "linspace",
     .operands = 2,
     .attrs = TypeAttrSpecs(),
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const TensorType type = TypeFromAttrs(c);
@@ -195,4 +193,18 @@ const OpDef& kLinspace = Define({
 });
 
 }  // namespace
+
+// (magnitude, sign)
+const OpDef& kCopySign = Define({
+    .name = "copysign",
+    .operands = 2,
+    .infer = Floating,
+    .element = [](Scalars in) { return Select(SignBit(in[1]), -Abs(in[0]), Abs(in[0])); },
+    .gradient =
+        [](const Backward& b) {
+          return b.Each([&] { return b.grad() * Sign(b.input(0)) * Sign(b.output()); },
+                        [&] { return ZerosLike(b.input(1)); });
+        },
+});
+
 }  // namespace lamina::ir

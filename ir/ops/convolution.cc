@@ -1,5 +1,6 @@
 // Convolution and its two gradients. Each of the three is bilinear, so its own gradients are the
 // other two.
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
@@ -181,6 +182,7 @@ const OpDef& kConvolution = Define({
     .attrs = GeometrySpecs(),
     .layout = ResultLayout::kLikeImages,
     .autocast = Autocast::kToHalf,
+    .complex = kBilinear,
     .infer =
         [](const Signature& op) {
           RequireOneDType(op);
@@ -223,6 +225,7 @@ const OpDef& kConvolutionInputGradient = Define({
     .attrs = GradientSpecs(),
     .layout = ResultLayout::kLikeImages,
     .autocast = Autocast::kToHalf,
+    .complex = kBilinear,
     .infer =
         [](const Signature& op) { return InferGradient(op, op.Sizes("shape"), op.type(1).shape); },
     .expand =
@@ -249,6 +252,7 @@ const OpDef& kConvolutionWeightGradient = Define({
     .operands = 2,
     .attrs = GradientSpecs(),
     .layout = ResultLayout::kLikeImages,
+    .complex = kBilinear,
     .infer =
         [](const Signature& op) { return InferGradient(op, op.type(1).shape, op.Sizes("shape")); },
     .expand =

@@ -1,5 +1,6 @@
 #include "ir/ops/creation.h"
 
+#include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
 
@@ -33,12 +34,14 @@ const OpDef& kEmpty = Define({
     .kind = OpKind::kEmpty,
     .operands = 0,
     .attrs = TypeAttrSpecs(),
+    .complex = kTakesComplex,
     .infer = [](const Signature& op) { return Types{TypeFromAttrs(op)}; },
 });
 
 const OpDef& kFull = Define({
     .name = "full",
     .attrs = TypeAttrSpecs(),
+    .complex = {.is_supported = true, .split = SplitConversion},
     .infer =
         [](const Signature& op) {
           op.Require(op.type(0).is_number(), "the value must be a number, but got ", op.type(0));
@@ -92,6 +95,7 @@ const OpDef& kTransfer = Define({
     .kind = OpKind::kTransfer,
     .attrs = {{"device", AttrKind::kDevice}},
     .layout = ResultLayout::kLikeOperands,
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           op.Require(!op.type(0).is_number(), "the operand must be a tensor");

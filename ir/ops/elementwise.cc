@@ -1,6 +1,7 @@
 // Type rules of elementwise ops, and the ops that only move or convert elements.
 #include "ir/ops/elementwise.h"
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/views.h"
 
@@ -46,13 +47,13 @@ Types Integral(const Signature& op) {
 
 Types Floating(const Signature& op) {
   const DType dtype = PromoteOperands(op);
-  if (IsFloat(dtype)) return Result(op, dtype);
+  if (IsFloatOrComplex(dtype)) return Result(op, dtype);
   return Result(op, op.device() ? DefaultFloat() : DType::kFloat64);
 }
 
 Types FloatsOnly(const Signature& op) {
   const DType dtype = PromoteOperands(op);
-  op.Require(IsFloat(dtype), "operands must be floating point, but got ", dtype);
+  op.Require(IsFloatOrComplex(dtype), "operands must be floating point, but got ", dtype);
   return Result(op, dtype);
 }
 
@@ -69,6 +70,7 @@ Values ZeroGradient(const Backward& b) {
 const OpDef& kCast = Define({
     .name = "cast",
     .attrs = {{"dtype", AttrKind::kDType}},
+    .complex = {.is_supported = true, .split = SplitConversion},
     .infer =
         [](const Signature& op) {
           op.Require(!op.type(0).is_number(), "the operand must be a tensor");
@@ -80,6 +82,7 @@ const OpDef& kCast = Define({
 
 const OpDef& kClone = Define({
     .name = "clone",
+    .complex = kByPart,
     .infer = Promoted,
     .element = [](Scalars in) { return in[0]; },
     .gradient = PassGradient,
@@ -89,6 +92,7 @@ const OpDef& kAssign = Define({
     .name = "assign",
     .operands = 2,
     .layout = ResultLayout::kLikeOperands,
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           op.Require(BroadcastsTo(op.type(1).shape, op.type(0).shape), "a source of shape ",
@@ -105,15 +109,14 @@ const OpDef& kAssign = Define({
 const OpDef& kWhere = Define({
     .name = "where",
     .operands = 3,
+    .complex = kByPart,
     .infer =
         [](const Signature& op) {
           op.Require(op.type(0).dtype == DType::kBool, "the condition must be bool, but got ",
                      op.type(0));
           Types result = Promoted(op);
           const bool only_numbers = op.type(1).is_number() && op.type(2).is_number();
-          if (only_numbers && op.device() && IsFloat(result[0].dtype)) {
-            result[0].dtype = DefaultFloat();
-          }
+          if (only_numbers && op.device()) result[0].dtype = DefaultFor(result[0].dtype);
           return result;
         },
     .element = [](Scalars in) { return Select(in[0], in[1], in[2]); },

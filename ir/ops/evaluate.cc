@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ir/ops/complex.h"
+
 namespace lamina::ir {
 namespace {
 
@@ -87,9 +89,42 @@ Number Step(const ScalarNode& node, const std::vector<Number>& values) {
   return OnFloats(node.op, operand(0).ToDouble(), operand(1).ToDouble(), operand(2).ToDouble());
 }
 
+// Computes each op as it is applied.
+class NumberBuilder : public Builder {
+ public:
+  Value Constant(Number value) override {
+    numbers_.push_back(value);
+    return NewValue(TensorType::OfNumber(value.dtype()));
+  }
+
+  Values Apply(const OpDef& op, const Values& operands, const Attrs& attrs) override {
+    std::vector<Number> numbers;
+    for (const Value operand : operands) numbers.push_back(NumberOf(operand));
+    return {Constant(EvaluateOnNumbers(Call(*this, op, operands, attrs), numbers))};
+  }
+
+  Number NumberOf(Value value) const { return numbers_[value.id()]; }
+
+ private:
+  std::vector<Number> numbers_;
+};
+
+Number OnComplexNumbers(const Signature& signature, std::span<const Number> operands) {
+  const OpDef& op = signature.op();
+  if (&op == &kComplex) return Number::Complex(operands[0].ToDouble(), operands[1].ToDouble());
+  if (&op == &kReal) return operands[0].ToDouble();
+  if (&op == &kImag) return operands[0].imag();
+  NumberBuilder builder;
+  Values inputs;
+  for (const Number number : operands) inputs.push_back(builder.Constant(number));
+  return builder.NumberOf(op.complex.split(Call(builder, op, inputs, signature.attrs())).front());
+}
+
 }  // namespace
 
 Number EvaluateOnNumbers(const Signature& signature, std::span<const Number> operands) {
+  if (&signature.op() == &kComplex || InvolvesComplex(signature))
+    return OnComplexNumbers(signature, operands);
   ScalarProgram program;
   std::vector<Scalar> constants;
   for (const Number number : operands)

@@ -1,97 +1,15 @@
-// The discrete Fourier transform, of any length, computed in f64.
-#include <complex>
-#include <numbers>
+// Discrete Fourier transforms of complex, real and Hermitian signals.
+#include "runtime/cpu/fft/fft.h"
 
-#include "ir/ops/host_array.h"
+#include "ir/ops/complex.h"
+#include "ir/ops/creation.h"
+#include "ir/ops/elementwise.h"
+#include "ir/ops/gather.h"
+#include "ir/ops/reductions.h"
+#include "ir/ops/views.h"
 
 namespace lamina::ir {
 namespace {
-
-using Complex = std::complex<double>;
-using Signal = std::vector<Complex>;
-
-// exp(-2 pi i numerator / denominator)
-Complex Turn(size_t numerator, size_t denominator) {
-  return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(numerator % denominator) /
-                             static_cast<double>(denominator));
-}
-
-// The forward transform of one length. A length that is no power of two becomes a convolution of
-// one that is (Bluestein's algorithm).
-class Transform {
- public:
-  explicit Transform(size_t length)
-      : padded_(std::has_single_bit(length) ? length : std::bit_ceil(2 * length)) {
-    for (size_t i = 0; i < padded_ / 2; ++i) roots_.push_back(Turn(i, padded_));
-    if (padded_ == length) return;
-    filter_.resize(padded_);
-    for (size_t i = 0; i < length; ++i) {
-      chirp_.push_back(Turn(i * i, 2 * length));
-      filter_[i] = filter_[(padded_ - i) % padded_] = std::conj(chirp_[i]);
-    }
-    Butterflies(filter_);
-  }
-
-  void operator()(Signal& signal) const {
-    if (chirp_.empty()) {
-      Butterflies(signal);
-      return;
-    }
-    for (size_t i = 0; i < chirp_.size(); ++i) signal[i] *= chirp_[i];
-    signal.resize(padded_);
-    Butterflies(signal);
-    for (size_t i = 0; i < padded_; ++i) signal[i] = std::conj(signal[i] * filter_[i]);
-    Butterflies(signal);
-    signal.resize(chirp_.size());
-    for (size_t i = 0; i < chirp_.size(); ++i) {
-      signal[i] = std::conj(signal[i]) * chirp_[i] / static_cast<double>(padded_);
-    }
-  }
-
- private:
-  void Butterflies(Signal& signal) const {
-    for (size_t i = 1, reversed = 0; i < padded_; ++i) {
-      size_t bit = padded_ / 2;
-      for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-      reversed |= bit;
-      if (i < reversed) std::swap(signal[i], signal[reversed]);
-    }
-    for (size_t half = 1; half < padded_; half *= 2) {
-      const size_t root_step = padded_ / (2 * half);
-      for (size_t start = 0; start < padded_; start += 2 * half) {
-        for (size_t i = 0; i < half; ++i) {
-          const Complex odd = signal[start + half + i] * roots_[i * root_step];
-          signal[start + half + i] = signal[start + i] - odd;
-          signal[start + i] += odd;
-        }
-      }
-    }
-  }
-
-  size_t padded_;
-  Signal roots_;
-  Signal chirp_;
-  Signal filter_;
-};
-
-void RunFft(const Signature& op, HostArrays arrays) {
-  const int64_t dim = op.type(0).rank() - 2;
-  const int64_t length = arrays[0].sizes[dim];
-  // Conjugating before and after turns the forward transform into the inverse.
-  const double sign = op.Flag("inverse") ? -1 : 1;
-  const Transform transform(length);
-  Signal signal(length);
-  ForEachSlice(arrays, DimRange(0, dim), [&](HostArrays slices) {
-    for (int64_t i = 0; i < length; ++i) {
-      signal[i] = {Load(slices[0], i, 0).ToDouble(), sign * Load(slices[0], i, 1).ToDouble()};
-    }
-    transform(signal);
-    for (int64_t i = 0; i < length; ++i) {
-      Store(signal[i].real(), slices[1], i, 0);
-      Store(sign * signal[i].imag(), slices[1], i, 1);
-    }
-  });
-}
 
 // (signal [..., n, 2]), with real and imaginary parts last. Neither direction is normalized.
 const OpDef& kFft = Define({
@@ -105,9 +23,108 @@ const OpDef& kFft = Define({
               "the signal must be floats of shape [..., n, 2], but got ", signal);
           return Types{signal};
         },
-    .host = RunFft,
+    .host = [](const Signature& op,
+               HostArrays arrays) { runtime::Fft(arrays, op.Flag("inverse")); },
     .gradient =
         [](const Backward& b) { return Values{Apply(b.op(), {b.grad()}, {!b.Flag("inverse")})}; },
+});
+
+// A dimension to transform, and the length of the whole signal along it.
+struct Axis {
+  int64_t dim = 0;
+  Size length;
+};
+
+std::vector<Axis> AxesOf(const Call& c) {
+  const Dims& dims = c.Ints("dims");
+  const Shape& lengths = c.Sizes("lengths");
+  c.Require(!dims.empty() && dims.size() == lengths.size(), "sizes ", lengths,
+            " do not go with dimensions ", dims);
+  std::vector<Axis> axes;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    c.Require(dims[i] >= 0 && dims[i] < c.type(0).rank() && std::ranges::count(dims, dims[i]) == 1,
+              dims, " are not distinct dimensions of ", c.type(0));
+    c.Require(MayBeAtMost(1, lengths[i]), "a signal must have at least one point, but got ",
+              lengths[i]);
+    axes.push_back({dims[i], lengths[i]});
+  }
+  return axes;
+}
+
+Value AsComplex(const Call& c) {
+  const DType dtype = c.type(0).dtype;
+  return Cast(c.input(0), ComplexType(IsFloatOrComplex(dtype) ? dtype : DefaultFloat()));
+}
+
+// The elements of `z` at these positions along the axis, and zero beyond its end.
+Value TakenOrZero(Value z, Axis axis, Value positions) {
+  Shape shape = z.shape();
+  const Size size = std::exchange(shape[axis.dim], axis.length);
+  if (z.type().is_empty()) return Where(positions < 0, Sum(z, {axis.dim}), 0);
+  const Value is_inside = positions < SizeValue(z, size);
+  const Value taken =
+      Gather(z, IndexedAlong(axis.dim, z.rank()), {Where(is_inside, positions, 0)}, shape);
+  return Where(is_inside, taken, 0);
+}
+
+Value Positions(Value z, Axis axis) { return Iota(z, axis.length, axis.dim, z.rank()); }
+
+// Trims or pads the signal, and transforms it. `norm` names the direction that divides by the
+// length.
+Value Transformed(const Call& c, Value z, Axis axis) {
+  const std::string& norm = c.Text("norm");
+  c.Require(norm == "backward" || norm == "forward" || norm == "ortho",
+            "norm must be 'backward', 'forward' or 'ortho', but got '", norm, "'");
+  if (z.size(axis.dim) != axis.length) z = TakenOrZero(z, axis, Positions(z, axis));
+  const int64_t last = z.rank() - 1;
+  Value pairs = Apply(kFft, {ViewAsReal(Transpose(z, axis.dim, last))}, {c.Flag("inverse")});
+  if (norm == "ortho") {
+    pairs = pairs / Sqrt(SizeValue(z, axis.length));
+  } else if (c.Flag("inverse") == (norm == "backward")) {
+    pairs = pairs / SizeValue(z, axis.length);
+  }
+  return Transpose(ViewAsComplex(pairs), axis.dim, last);
+}
+
+Value Transformed(const Call& c, Value z, std::span<const Axis> axes) {
+  for (const Axis axis : axes) z = Transformed(c, z, axis);
+  return z;
+}
+
+const OpDef& DefineTransform(std::string_view name, Values (*expand)(const Call&)) {
+  return Define({.name = name,
+                 .attrs = {{"dims", AttrKind::kInts},
+                           {"lengths", AttrKind::kSizes},
+                           {"inverse"},
+                           {"norm", AttrKind::kText}},
+                 .complex = kTakesComplex,
+                 .expand = expand});
+}
+
+const OpDef& kComplexFft = DefineTransform(
+    "complex_fft", [](const Call& c) { return Values{Transformed(c, AsComplex(c), AxesOf(c))}; });
+
+// Along the last of `dims`, leaves out the negative frequencies, which mirror the others.
+const OpDef& kRealFft = DefineTransform("real_fft", [](const Call& c) {
+  c.Require(!IsComplex(c.type(0).dtype), "the signal must be real, but got ", c.type(0));
+  std::vector<Axis> axes = AxesOf(c);
+  const Axis last = axes.back();
+  axes.pop_back();
+  const Value whole = Transformed(c, AsComplex(c), last);
+  const Value half = Slice(whole, last.dim, 0, FloorDiv(last.length, 2) + 1);
+  return Values{axes.empty() ? Apply(kClone, {half}) : Transformed(c, half, axes)};
+});
+
+// Takes such a half, and gives the real transform of the whole.
+const OpDef& kHermitianFft = DefineTransform("hermitian_fft", [](const Call& c) {
+  std::vector<Axis> axes = AxesOf(c);
+  const Axis last = axes.back();
+  axes.pop_back();
+  const Value half = Transformed(c, AsComplex(c), axes);
+  const Value ahead = Positions(half, last);
+  const Value mirrored = SizeValue(half, last.length) - ahead;
+  const Value taken = TakenOrZero(half, last, Minimum(ahead, mirrored));
+  return Values{Real(Transformed(c, Where(ahead > mirrored, Conj(taken), taken), last))};
 });
 
 }  // namespace

@@ -43,6 +43,7 @@ const OpDef& kGather = Define({
     .kind = OpKind::kGather,
     .operands = {1, Arity::kMany},
     .attrs = {{"axes", AttrKind::kInts}, {"shape", AttrKind::kSizes}},
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           CheckAddressing(op, op.Sizes("shape"), 1);
@@ -63,6 +64,7 @@ const OpDef& kScatter = Define({
     .operands = {2, Arity::kMany},
     .attrs = {{"axes", AttrKind::kInts}, {"accumulate"}},
     .layout = ResultLayout::kLikeImages,
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           op.Require(op.type(1).dtype == op.type(0).dtype && !op.type(1).is_number(),

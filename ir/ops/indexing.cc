@@ -131,6 +131,7 @@ const OpDef& kGetItem = Define({
     .name = "getitem",
     .operands = {2, Arity::kMany},
     .attrs = {{"dims", AttrKind::kInts}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Addressing at = Address(c, 1);
@@ -150,6 +151,7 @@ const OpDef& kSetItem = Define({
     .name = "setitem",
     .operands = {3, Arity::kMany},
     .attrs = {{"dims", AttrKind::kInts}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           if (c.type(2).dtype == DType::kBool) return Values{MaskedUpdate(c)};
@@ -163,6 +165,7 @@ const OpDef& kAddAt = Define({
     .name = "add_at",
     .operands = {3, Arity::kMany},
     .attrs = {{"dims", AttrKind::kInts}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Addressing at = Address(c, 2);
@@ -188,6 +191,7 @@ const OpDef& kPick = Define({
     .name = "pick",
     .operands = {2, Arity::kMany},
     .layout = ResultLayout::kLikeOperands,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           Value chosen = Apply(kClone, {c.input(1)});
@@ -230,6 +234,7 @@ const OpDef& kTakeAlong = Define({
     .name = "take_along",
     .operands = 2,
     .attrs = {{"dim"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);
@@ -244,6 +249,7 @@ const OpDef& kPutAlong = Define({
     .name = "put_along",
     .operands = 3,
     .attrs = {{"dim"}, {"accumulate"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);
@@ -271,6 +277,7 @@ const OpDef& kFlip = Define({
     .name = "flip",
     .attrs = {{"dims", AttrKind::kInts}},
     .layout = ResultLayout::kLikeOperands,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);

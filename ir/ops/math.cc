@@ -1,6 +1,7 @@
 // Roots, exponentials, trigonometry and rounding.
 #include <numbers>
 
+#include "ir/ops/complex_math.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
 
@@ -8,8 +9,12 @@ namespace lamina::ir {
 namespace {
 
 const OpDef& DefineFunction(std::string_view name, Scalar (*element)(Scalars),
-                            Values (*gradient)(const Backward&)) {
-  return Define({.name = name, .infer = Floating, .element = element, .gradient = gradient});
+                            Values (*gradient)(const Backward&), ComplexRule complex = {}) {
+  return Define({.name = name,
+                 .complex = complex,
+                 .infer = Floating,
+                 .element = element,
+                 .gradient = gradient});
 }
 
 template <ScalarOp kOp>
@@ -48,63 +53,70 @@ Scalar ScaledLog(Scalar x, double log_of_base) {
 
 }  // namespace
 
-extern const OpDef& kCosh;
-
-const OpDef& kSqrt = DefineFunction("sqrt", Direct<ScalarOp::kSqrt>, [](const Backward& b) {
-  return Values{b.grad() / (2 * b.output())};
-});
+const OpDef& kSqrt = DefineFunction(
+    "sqrt", Direct<ScalarOp::kSqrt>,
+    [](const Backward& b) { return Values{b.grad() / (2 * b.output())}; }, Holomorphic<Sqrt>());
 
 const OpDef& kRsqrt = DefineFunction(
     "rsqrt", [](Scalars in) { return 1 / Sqrt(in[0]); },
     [](const Backward& b) {
       return Values{-0.5 * b.grad() * (b.output() * b.output() * b.output())};
-    });
+    },
+    Holomorphic([](Complexes in) { return Reciprocal(Sqrt(in[0])); }));
 
-const OpDef& kExp = DefineFunction("exp", Direct<ScalarOp::kExp>,
-                                   [](const Backward& b) { return Values{b.grad() * b.output()}; });
+const OpDef& kExp = DefineFunction(
+    "exp", Direct<ScalarOp::kExp>, [](const Backward& b) { return Values{b.grad() * b.output()}; },
+    Holomorphic<Exp>());
 
-const OpDef& kExpm1 = DefineFunction("expm1", Direct<ScalarOp::kExpm1>, [](const Backward& b) {
-  return Values{b.grad() * (b.output() + 1)};
-});
+const OpDef& kExpm1 = DefineFunction(
+    "expm1", Direct<ScalarOp::kExpm1>,
+    [](const Backward& b) { return Values{b.grad() * (b.output() + 1)}; }, Holomorphic<Expm1>());
 
-const OpDef& kLog = DefineFunction("log", Direct<ScalarOp::kLog>,
-                                   [](const Backward& b) { return Values{b.grad() / b.input(0)}; });
+const OpDef& kLog = DefineFunction(
+    "log", Direct<ScalarOp::kLog>, [](const Backward& b) { return Values{b.grad() / b.input(0)}; },
+    Holomorphic<Log>());
 
-const OpDef& kLog1p = DefineFunction("log1p", Direct<ScalarOp::kLog1p>, [](const Backward& b) {
-  return Values{b.grad() / (b.input(0) + 1)};
-});
+const OpDef& kLog1p = DefineFunction(
+    "log1p", Direct<ScalarOp::kLog1p>,
+    [](const Backward& b) { return Values{b.grad() / (b.input(0) + 1)}; }, Holomorphic<Log1p>());
 
 const OpDef& kLog2 = DefineFunction(
     "log2", [](Scalars in) { return ScaledLog(in[0], std::numbers::ln2); },
-    [](const Backward& b) { return Values{b.grad() / (b.input(0) * std::numbers::ln2)}; });
+    [](const Backward& b) { return Values{b.grad() / (b.input(0) * std::numbers::ln2)}; },
+    Holomorphic([](Complexes in) { return Log(in[0]) / std::numbers::ln2; }));
 
 const OpDef& kLog10 = DefineFunction(
     "log10", [](Scalars in) { return ScaledLog(in[0], std::numbers::ln10); },
-    [](const Backward& b) { return Values{b.grad() / (b.input(0) * std::numbers::ln10)}; });
+    [](const Backward& b) { return Values{b.grad() / (b.input(0) * std::numbers::ln10)}; },
+    Holomorphic([](Complexes in) { return Log(in[0]) / std::numbers::ln10; }));
 
-const OpDef& kSin = DefineFunction("sin", Direct<ScalarOp::kSin>, [](const Backward& b) {
-  return Values{b.grad() * Cos(b.input(0))};
-});
+const OpDef& kSin = DefineFunction(
+    "sin", Direct<ScalarOp::kSin>,
+    [](const Backward& b) { return Values{b.grad() * Cos(b.input(0))}; }, Holomorphic<Sin>());
 
-const OpDef& kCos = DefineFunction("cos", Direct<ScalarOp::kCos>, [](const Backward& b) {
-  return Values{-b.grad() * Sin(b.input(0))};
-});
+const OpDef& kCos = DefineFunction(
+    "cos", Direct<ScalarOp::kCos>,
+    [](const Backward& b) { return Values{-b.grad() * Sin(b.input(0))}; }, Holomorphic<Cos>());
 
-const OpDef& kTan = DefineFunction("tan", Direct<ScalarOp::kTan>, [](const Backward& b) {
-  return Values{b.grad() * (1 + (b.output() * b.output()))};
-});
+const OpDef& kTan = DefineFunction(
+    "tan", Direct<ScalarOp::kTan>,
+    [](const Backward& b) { return Values{b.grad() * (1 + (b.output() * b.output()))}; },
+    Holomorphic<Tan>());
 
-const OpDef& kAsin = DefineFunction("asin", Direct<ScalarOp::kAsin>, [](const Backward& b) {
-  return Values{b.grad() * Rsqrt(1 - (b.input(0) * b.input(0)))};
-});
+const OpDef& kAsin = DefineFunction(
+    "asin", Direct<ScalarOp::kAsin>,
+    [](const Backward& b) { return Values{b.grad() * Rsqrt(1 - (b.input(0) * b.input(0)))}; },
+    Holomorphic<Asin>());
 
-const OpDef& kAcos = DefineFunction("acos", Direct<ScalarOp::kAcos>, [](const Backward& b) {
-  return Values{-b.grad() * Rsqrt(1 - (b.input(0) * b.input(0)))};
-});
+const OpDef& kAcos = DefineFunction(
+    "acos", Direct<ScalarOp::kAcos>,
+    [](const Backward& b) { return Values{-b.grad() * Rsqrt(1 - (b.input(0) * b.input(0)))}; },
+    Holomorphic<Acos>());
 
 const OpDef& kAtan = DefineFunction(
     "atan", [](Scalars in) { return Atan2(in[0], 1); },
-    [](const Backward& b) { return Values{b.grad() / (1 + (b.input(0) * b.input(0)))}; });
+    [](const Backward& b) { return Values{b.grad() / (1 + (b.input(0) * b.input(0)))}; },
+    Holomorphic<Atan>());
 
 const OpDef& kAtan2 = Define({
     .name = "atan2",
@@ -122,17 +134,19 @@ const OpDef& kAtan2 = Define({
         },
 });
 
-const OpDef& kSinh = DefineFunction("sinh", SinhOf, [](const Backward& b) {
-  return Values{b.grad() * Apply(kCosh, {b.input(0)})};
-});
+const OpDef& kSinh = DefineFunction(
+    "sinh", SinhOf, [](const Backward& b) { return Values{b.grad() * Apply(kCosh, {b.input(0)})}; },
+    Holomorphic<Sinh>());
 
 const OpDef& kCosh = DefineFunction(
     "cosh", [](Scalars in) { return HalfExp(in[0]) + (0.25 / HalfExp(in[0])); },
-    [](const Backward& b) { return Values{b.grad() * Apply(kSinh, {b.input(0)})}; });
+    [](const Backward& b) { return Values{b.grad() * Apply(kSinh, {b.input(0)})}; },
+    Holomorphic<Cosh>());
 
-const OpDef& kTanh = DefineFunction("tanh", Direct<ScalarOp::kTanh>, [](const Backward& b) {
-  return Values{b.grad() * (1 - (b.output() * b.output()))};
-});
+const OpDef& kTanh = DefineFunction(
+    "tanh", Direct<ScalarOp::kTanh>,
+    [](const Backward& b) { return Values{b.grad() * (1 - (b.output() * b.output()))}; },
+    Holomorphic<Tanh>());
 
 const OpDef& kErf = DefineFunction("erf", Direct<ScalarOp::kErf>, [](const Backward& b) {
   return Values{b.grad() * (2 * std::numbers::inv_sqrtpi) * Exp(-(b.input(0) * b.input(0)))};

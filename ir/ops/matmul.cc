@@ -1,4 +1,5 @@
 // Matrix products.
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/library.h"
@@ -74,8 +75,11 @@ Values ExpandMatmul(const Call& c) {
   return {Squeeze(product, added)};
 }
 
-const OpDef& kMatmul = Define(
-    {.name = "matmul", .operands = 2, .autocast = Autocast::kToHalf, .expand = ExpandMatmul});
+const OpDef& kMatmul = Define({.name = "matmul",
+                               .operands = 2,
+                               .autocast = Autocast::kToHalf,
+                               .complex = kTakesComplex,
+                               .expand = ExpandMatmul});
 
 }  // namespace
 
@@ -83,6 +87,7 @@ const OpDef& kGemm = Define({
     .name = "gemm",
     .kind = OpKind::kLibrary,
     .operands = {2, 3},
+    .complex = kBilinear,
     .infer = InferGemm,
     .expand =
         [](const Call& c) {
@@ -105,6 +110,7 @@ const OpDef& kLinear = Define({
     .name = "linear",
     .operands = {2, 3},
     .autocast = Autocast::kToHalf,
+    .complex = kHolomorphicComposite,
     .expand =
         [](const Call& c) {
           RequireOneDType(c);

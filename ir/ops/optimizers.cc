@@ -6,6 +6,7 @@
 // Attributes: {maximize, decay}, where `decay` is a WeightDecay.
 #include <array>
 
+#include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 
 namespace lamina::ir {
@@ -82,7 +83,8 @@ Shape OnePerRow(Shape shape) {
 
 Types InferUpdate(const Signature& op) {
   const TensorType& parameter = op.type(0);
-  op.Require(IsFloat(parameter.dtype), "the parameter must be floating point, but got ", parameter);
+  op.Require(IsFloatOrComplex(parameter.dtype),
+             "the parameter must be floating point or complex, but got ", parameter);
   op.Require(MayEqual(op.type(1).shape, parameter.shape), "the gradient is ", op.type(1),
              ", but the parameter is ", parameter);
   Types results;
@@ -101,6 +103,16 @@ Types InferUpdate(const Signature& op) {
 
 template <Rule kRule>
 Values ExpandUpdate(const Call& c) {
+  // As in PyTorch, the two parts of a complex parameter are updated as two real ones.
+  if (IsComplex(c.type(0).dtype)) {
+    Values pairs = c.inputs();
+    for (Value& each : pairs) each = IsComplex(each.dtype()) ? ViewAsReal(each) : each;
+    Values results = ExpandUpdate<kRule>(Call(c.builder(), c.op(), pairs, c.attrs()));
+    for (const auto [result, operand] : c.op().updates) {
+      if (IsComplex(c.type(operand).dtype)) results[result] = ViewAsComplex(results[result]);
+    }
+    return results;
+  }
   const Step step(c);
   Values results = kRule(step);
   for (const Update update : c.op().updates) {
@@ -128,6 +140,7 @@ const OpDef& DefineUpdate(std::string_view name, Counts counts) {
                  .attrs = {{"maximize"}, {"decay"}},
                  .layout = ResultLayout::kLikeOperands,
                  .updates = std::move(updates),
+                 .complex = kTakesComplex,
                  .infer = InferUpdate,
                  .expand = ExpandUpdate<kRule>});
 }

@@ -57,6 +57,7 @@ const OpDef& kExtendGradient = Define({
     .name = "extend_gradient",
     .attrs = ExtensionSpecs(),
     .layout = ResultLayout::kLikeImages,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value grad = Widen(c.input(0));
@@ -75,6 +76,7 @@ const OpDef& kPad = Define({
     .operands = 2,
     .attrs = {kBefore, kShape},
     .layout = ResultLayout::kLikeImages,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value filled = ConvertTo(c.input(1), c.type(0).With(c.Sizes("shape")));
@@ -89,6 +91,7 @@ const OpDef& kExtend = Define({
     .name = "extend",
     .attrs = ExtensionSpecs(),
     .layout = ResultLayout::kLikeImages,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Shape& shape = c.Sizes("shape");

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
@@ -57,33 +58,53 @@ Value Fraction(Value bits, DType dtype) {
 Draw DrawOf(const Call& c) { return {c.input(0), c.input(1)}; }
 
 Types FloatDraw(const Signature& op) {
-  op.Require(IsFloat(op.DTypeAttr()), "the dtype must be floating point, but got ", op.DTypeAttr());
+  op.Require(IsFloatOrComplex(op.DTypeAttr()), "the dtype must be floating point, but got ",
+             op.DTypeAttr());
   return {TypeFromAttrs(op)};
 }
 
 // Each of these takes (seed, offset, two more numbers) {shape, dtype, device}.
 const OpDef& DefineDraw(std::string_view name, Types (*infer)(const Signature&),
-                        Values (*expand)(const Call&)) {
-  return Define(
-      {.name = name, .operands = 4, .attrs = TypeAttrSpecs(), .infer = infer, .expand = expand});
+                        Values (*expand)(const Call&), ComplexRule complex = {}) {
+  return Define({.name = name,
+                 .operands = 4,
+                 .attrs = TypeAttrSpecs(),
+                 .complex = complex,
+                 .infer = infer,
+                 .expand = expand});
+}
+
+// Draws each part by itself, with this in place of the last operand.
+Values DrawPairs(const Call& c, Value last) {
+  return {ViewAsComplex(Apply(c.op(), {c.input(0), c.input(1), c.input(2), last},
+                              TypeAttrs(PairsType(TypeFromAttrs(c)))))};
 }
 
 // On [low, high).
-const OpDef& kUniform = DefineDraw("uniform", FloatDraw, [](const Call& c) {
-  const TensorType type = TypeFromAttrs(c);
-  const Value low = c.input(2);
-  const Value high = c.input(3);
-  const Value result = Cast(low + (Widen(Uniform(DrawOf(c), type)) * (high - low)), type.dtype);
-  // Rounding may reach the open end.
-  return Values{Where(Eq(result, high), low, result)};
-});
+const OpDef& kUniform = DefineDraw(
+    "uniform", FloatDraw,
+    [](const Call& c) {
+      const TensorType type = TypeFromAttrs(c);
+      if (IsComplex(type.dtype)) return DrawPairs(c, c.input(3));
+      const Value low = c.input(2);
+      const Value high = c.input(3);
+      const Value result = Cast(low + (Widen(Uniform(DrawOf(c), type)) * (high - low)), type.dtype);
+      // Rounding may reach the open end.
+      return Values{Where(Eq(result, high), low, result)};
+    },
+    kTakesComplex);
 
 // With a mean and a standard deviation.
-const OpDef& kNormal = DefineDraw("normal", FloatDraw, [](const Call& c) {
-  const TensorType type = TypeFromAttrs(c);
-  const Value standard = Normal(DrawOf(c), type.With(ComputeType(type.dtype)));
-  return Values{Cast(c.input(2) + (standard * c.input(3)), type.dtype)};
-});
+const OpDef& kNormal = DefineDraw(
+    "normal", FloatDraw,
+    [](const Call& c) {
+      const TensorType type = TypeFromAttrs(c);
+      // The two parts share the variance.
+      if (IsComplex(type.dtype)) return DrawPairs(c, c.input(3) / std::numbers::sqrt2);
+      const Value standard = Normal(DrawOf(c), type.With(ComputeType(type.dtype)));
+      return Values{Cast(c.input(2) + (standard * c.input(3)), type.dtype)};
+    },
+    kTakesComplex);
 
 // From the lowest to the highest, both included. They differ by less than 2^63.
 const OpDef& kRandomIntegers = DefineDraw(

@@ -1,5 +1,6 @@
 #include "ir/ops/reductions.h"
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -30,11 +31,12 @@ TensorType ReducedType(const Signature& op) {
 
 Types Accumulated(const Signature& op) {
   const TensorType type = ReducedType(op);
-  return {IsFloat(type.dtype) ? type : type.With(DType::kInt64)};
+  return {IsFloatOrComplex(type.dtype) ? type : type.With(DType::kInt64)};
 }
 
 Types Averaged(const Signature& op) {
-  op.Require(IsFloat(op.type(0).dtype), "the input must be floating point, but got ", op.type(0));
+  op.Require(IsFloatOrComplex(op.type(0).dtype),
+             "the input must be floating point or complex, but got ", op.type(0));
   return {ReducedType(op)};
 }
 
@@ -71,6 +73,15 @@ Values ProdGradient(const Backward& b) {
   const Value others = Reduce(b.op(), factor, dims, Reduced::kKeep) / factor *
                        Where(Eq(other_zeros, 0), 1, Where(Eq(other_zeros, 1), zero_factor, 0));
   return {Kept(b, b.grad()) * others};
+}
+
+// The last of the running products, along one dimension after another.
+Values SplitProd(const Call& c) {
+  Value x = c.input(0);
+  if (x.type().is_empty()) return {Full(c.builder(), ReducedType(c), 1)};
+  const Dims dims = ReducedDims(c);
+  for (const int64_t dim : dims) x = Slice(Apply(kCumprod, {x}, {dim}), dim, x.size(dim) - 1, 1);
+  return {c.Flag("keepdim") ? x : Squeeze(x, dims)};
 }
 
 // Each element's position, counted in row-major order over `dims`.
@@ -147,6 +158,7 @@ const OpDef& kSum = Define({
     .name = "sum",
     .kind = OpKind::kReduce,
     .attrs = ReductionAttrs(),
+    .complex = kByPart,
     .infer = Accumulated,
     .reduction = Reduction::kSum,
     .gradient =
@@ -157,6 +169,7 @@ const OpDef& kProd = Define({
     .name = "prod",
     .kind = OpKind::kReduce,
     .attrs = ReductionAttrs(),
+    .complex = {true, true, SplitProd},
     .infer = Accumulated,
     .reduction = Reduction::kProduct,
     .gradient = ProdGradient,
@@ -188,6 +201,7 @@ const OpDef& kMinWithIndex =
 const OpDef& kMean = Define({
     .name = "mean",
     .attrs = ReductionAttrs(),
+    .complex = kTakesComplex,
     .infer = Averaged,
     .expand =
         [](const Call& c) {
@@ -207,14 +221,16 @@ const OpDef& kVar = Define({
     .name = "var",
     .operands = 2,
     .attrs = ReductionAttrs(),
-    .infer = Averaged,
+    .complex = kTakesComplex,
+    .infer =
+        [](const Signature& op) { return Types{Averaged(op)[0].With(PartType(op.type(0).dtype))}; },
     .expand =
         [](const Call& c) {
           const Value x = Widen(c.input(0));
           const Dims dims = ReducedDims(c);
           const Value centered = x - Mean(x, dims);
-          const Value squares = Sum(centered * centered, dims, ReducedOf(c));
-          return Values{Cast(squares / DegreesOfFreedom(c), c.type(0).dtype)};
+          const Value squares = Sum(Real(centered * Conj(centered)), dims, ReducedOf(c));
+          return Values{Cast(squares / DegreesOfFreedom(c), PartType(c.type(0).dtype))};
         },
     .gradient =
         [](const Backward& b) {

@@ -7,6 +7,7 @@
 namespace lamina::ir {
 
 extern const OpDef &kSum, &kMean, &kAmax, &kAmin;
+extern const OpDef& kCumprod;  // (x) {dim}: a scan, and no reduction.
 
 // The dimensions of the first operand that `dims` names: checked, not negative and sorted.
 Dims ReducedDims(const Signature& op);

@@ -1,11 +1,14 @@
 // Running sums, products and extremes along one dimension. Half types accumulate in f32, and f32
 // in f64.
 #include <cmath>
+#include <complex>
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
+#include "ir/ops/reductions.h"
 
 namespace lamina::ir {
 namespace {
@@ -19,6 +22,7 @@ const OpDef& kCumsum = Define({
     .name = "cumsum",
     .kind = OpKind::kScan,
     .attrs = {{"dim"}, {"reverse"}},
+    .complex = kByPart,
     .infer = InferScan,
     .reduction = Reduction::kSum,
     .gradient =
@@ -41,14 +45,37 @@ Values CumprodGradient(const Backward& b) {
                 weighted_tail(x) / Where(is_zero, 1, x))};
 }
 
-const OpDef& kCumprod = Define({
-    .name = "cumprod",
-    .kind = OpKind::kScan,
+void RunPairProducts(const Signature& op, HostArrays arrays) {
+  const int64_t dim = LaneDim(op);
+  Dims others = DimRange(0, op.type(0).rank() - 1);
+  others.erase(others.begin() + dim);
+  ForEachSlice(arrays, others, [](HostArrays lanes) {
+    std::complex<double> product = 1;
+    for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) {
+      product *= std::complex(Load(lanes[0], i, 0).ToDouble(), Load(lanes[0], i, 1).ToDouble());
+      Store(product.real(), lanes[1], i, 0);
+      Store(product.imag(), lanes[1], i, 1);
+    }
+  });
+}
+
+// (pairs [..., 2]) {dim}. A kernel's scan carries only one value, so this runs on the host.
+const OpDef& kCumprodOfPairs = Define({
+    .name = "cumprod_of_pairs",
     .attrs = {{"dim"}},
-    .infer = InferScan,
-    .reduction = Reduction::kProduct,
-    .gradient = CumprodGradient,
+    .infer =
+        [](const Signature& op) {
+          const TensorType& pairs = op.type(0);
+          op.Require(LaneDim(op) + 1 < pairs.rank() && MayEqual(pairs.shape.back(), 2),
+                     "expected pairs in a last dimension after `dim`, but got ", pairs);
+          return Types{pairs};
+        },
+    .host = RunPairProducts,
 });
+
+Values SplitCumprod(const Call& c) {
+  return {ViewAsComplex(Apply(kCumprodOfPairs, {ViewAsReal(c.input(0))}, {LaneDim(c)}))};
+}
 
 void RunExtremes(const Signature& op, HostArrays arrays) {
   const Reduction reduction = op.Flag("largest") ? Reduction::kMax : Reduction::kMin;
@@ -82,4 +109,15 @@ const OpDef& kRunningExtreme = Define({
 });
 
 }  // namespace
+
+const OpDef& kCumprod = Define({
+    .name = "cumprod",
+    .kind = OpKind::kScan,
+    .attrs = {{"dim"}},
+    .complex = {true, true, SplitCumprod},
+    .infer = InferScan,
+    .reduction = Reduction::kProduct,
+    .gradient = CumprodGradient,
+});
+
 }  // namespace lamina::ir

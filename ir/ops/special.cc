@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "ir/ops/complex_math.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/scalar_math.h"
 
@@ -19,22 +20,17 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kHuge = 1e8;
 
 const OpDef& DefineFunction(std::string_view name, Scalar (*element)(Scalars),
-                            Values (*gradient)(const Backward&)) {
-  return Define({.name = name, .infer = Floating, .element = element, .gradient = gradient});
+                            Values (*gradient)(const Backward&), ComplexRule complex = {}) {
+  return Define({.name = name,
+                 .complex = complex,
+                 .infer = Floating,
+                 .element = element,
+                 .gradient = gradient});
 }
 
 Scalar WithSignOf(Scalar x, Scalar magnitude) {
   return Select(Eq(x, 0), x, Select(x < 0, -magnitude, magnitude));
 }
-
-const OpDef& kAsinh = DefineFunction(
-    "asinh",
-    [](Scalars in) {
-      const Scalar x = Abs(in[0]);
-      return WithSignOf(
-          in[0], Select(x > kHuge, Log(x) + ln2, Log1p(x + (x * x / (1 + Sqrt(1 + (x * x)))))));
-    },
-    [](const Backward& b) { return Values{b.grad() * Rsqrt((b.input(0) * b.input(0)) + 1)}; });
 
 const OpDef& kAcosh = DefineFunction(
     "acosh",
@@ -42,11 +38,16 @@ const OpDef& kAcosh = DefineFunction(
       const Scalar excess = Select(in[0] < 1, kNan, in[0] - 1);
       return Select(in[0] > kHuge, Log(in[0]) + ln2, Log1p(excess + Sqrt(excess * (excess + 2))));
     },
-    [](const Backward& b) { return Values{b.grad() * Rsqrt((b.input(0) * b.input(0)) - 1)}; });
+    // Two roots, since the root of the product takes the other branch for half of the plane.
+    [](const Backward& b) {
+      return Values{b.grad() * Rsqrt(b.input(0) - 1) * Rsqrt(b.input(0) + 1)};
+    },
+    Holomorphic<Acosh>());
 
 const OpDef& kAtanh = DefineFunction(
     "atanh", [](Scalars in) { return (Log1p(in[0]) - Log1p(-in[0])) / 2; },
-    [](const Backward& b) { return Values{b.grad() / (1 - (b.input(0) * b.input(0)))}; });
+    [](const Backward& b) { return Values{b.grad() / (1 - (b.input(0) * b.input(0)))}; },
+    Holomorphic<Atanh>());
 
 // Where 1 - erf(x) starts to cancel, and Laplace's continued fraction converges in few terms.
 double TailStart(Scalar x) { return x.dtype() == DType::kFloat64 ? 1.5 : 1.25; }
@@ -143,24 +144,6 @@ const OpDef& kLogGamma = DefineFunction("lgamma", LogGamma, [](const Backward& b
   return Values{b.grad() * Apply(kDigamma, {b.input(0)})};
 });
 
-const OpDef& kHypot = Define({
-    .name = "hypot",
-    .operands = 2,
-    .infer = Floating,
-    .element =
-        [](Scalars in) {
-          const Scalar larger = Maximum(Abs(in[0]), Abs(in[1]));
-          const Scalar ratio = Select(Eq(larger, 0), 0, Minimum(Abs(in[0]), Abs(in[1])) / larger);
-          return Select(Eq(Abs(in[0]), kInfinity) | Eq(Abs(in[1]), kInfinity), kInfinity,
-                        larger * Sqrt(1 + (ratio * ratio)));
-        },
-    .gradient =
-        [](const Backward& b) {
-          const Value scale = b.grad() / Where(Eq(b.output(), 0), 1, b.output());
-          return b.Each([&] { return scale * b.input(0); }, [&] { return scale * b.input(1); });
-        },
-});
-
 // Equal infinities have no difference.
 Scalar Gap(Scalar a, Scalar b) { return Select(Eq(a, b), 0, Abs(a - b)); }
 
@@ -193,4 +176,33 @@ const OpDef& kLogAddExp2 = Define({
 });
 
 }  // namespace
+
+const OpDef& kHypot = Define({
+    .name = "hypot",
+    .operands = 2,
+    .infer = Floating,
+    .element =
+        [](Scalars in) {
+          const Scalar larger = Maximum(Abs(in[0]), Abs(in[1]));
+          const Scalar ratio = Select(Eq(larger, 0), 0, Minimum(Abs(in[0]), Abs(in[1])) / larger);
+          return Select(Eq(Abs(in[0]), kInfinity) | Eq(Abs(in[1]), kInfinity), kInfinity,
+                        larger * Sqrt(1 + (ratio * ratio)));
+        },
+    .gradient =
+        [](const Backward& b) {
+          const Value scale = b.grad() / Where(Eq(b.output(), 0), 1, b.output());
+          return b.Each([&] { return scale * b.input(0); }, [&] { return scale * b.input(1); });
+        },
+});
+
+const OpDef& kAsinh = DefineFunction(
+    "asinh",
+    [](Scalars in) {
+      const Scalar x = Abs(in[0]);
+      return WithSignOf(
+          in[0], Select(x > kHuge, Log(x) + ln2, Log1p(x + (x * x / (1 + Sqrt(1 + (x * x)))))));
+    },
+    [](const Backward& b) { return Values{b.grad() * Rsqrt((b.input(0) * b.input(0)) + 1)}; },
+    Holomorphic<Asinh>());
+
 }  // namespace lamina::ir

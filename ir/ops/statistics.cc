@@ -1,6 +1,7 @@
 // Reductions that are formulas over the primitive ones. Each has the attributes {dims, keepdim}.
 #include <limits>
 
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/reductions.h"
@@ -13,10 +14,12 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 const OpDef& DefineReduction(std::string_view name, int operands, Values (*expand)(const Call&),
-                             Values (*gradient)(const Backward&) = nullptr) {
+                             Values (*gradient)(const Backward&) = nullptr,
+                             ComplexRule complex = {}) {
   return Define({.name = name,
                  .operands = operands,
                  .attrs = {{"dims", AttrKind::kInts}, {"keepdim"}},
+                 .complex = complex,
                  .expand = expand,
                  .gradient = gradient});
 }
@@ -26,7 +29,8 @@ Value Dropped(const Call& c, Value x) { return c.Flag("keepdim") ? x : Squeeze(x
 Value Kept(const Call& c, Value x) { return c.Flag("keepdim") ? x : Unsqueeze(x, ReducedDims(c)); }
 
 Value FloatInput(const Call& c) {
-  c.Require(IsFloat(c.type(0).dtype), "the input must be floating point, but got ", c.type(0));
+  c.Require(IsFloatOrComplex(c.type(0).dtype), "the input must be floating point, but got ",
+            c.type(0));
   return Widen(c.input(0));
 }
 
@@ -40,16 +44,18 @@ Value AmaxOr(Value x, const Dims& dims, Number otherwise) {
 
 Value Any(const Call& c, Value holds) { return Dropped(c, AmaxOr(holds, ReducedDims(c), false)); }
 
-const OpDef& kAny =
-    DefineReduction("any", 1, [](const Call& c) { return Values{Any(c, Ne(c.input(0), 0))}; });
-const OpDef& kAll =
-    DefineReduction("all", 1, [](const Call& c) { return Values{~Any(c, Eq(c.input(0), 0))}; });
+const OpDef& kAny = DefineReduction(
+    "any", 1, [](const Call& c) { return Values{Any(c, Ne(c.input(0), 0))}; }, nullptr,
+    kTakesComplex);
+const OpDef& kAll = DefineReduction(
+    "all", 1, [](const Call& c) { return Values{~Any(c, Eq(c.input(0), 0))}; }, nullptr,
+    kTakesComplex);
 
 const OpDef& kLogSumExp = DefineReduction(
     "logsumexp", 1,
     [](const Call& c) {
       const Value x = FloatInput(c);
-      const Value largest = AmaxOr(x, ReducedDims(c), 0);
+      const Value largest = AmaxOr(Real(x), ReducedDims(c), 0);
       const Value shift = Where(Eq(Abs(largest), kInfinity), 0, largest);
       return Rounded(c, Log(Sum(Exp(x - shift), ReducedDims(c))) + shift);
     },
@@ -59,7 +65,8 @@ const OpDef& kLogSumExp = DefineReduction(
       const Value total =
           IsNarrowFloat(b.type(0).dtype) ? Apply(b.op(), {x}, b.attrs()) : b.output();
       return Values{Kept(b, b.grad()) * Exp(x - Kept(b, total))};
-    });
+    },
+    kHolomorphicComposite);
 
 // A square root whose slope at 0 counts as 0, as that of a distance does.
 const OpDef& kRoot = Define({

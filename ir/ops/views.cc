@@ -96,6 +96,7 @@ const OpDef& kView = Define({
     .name = "view",
     .kind = OpKind::kView,
     .attrs = ViewMap::Specs(),
+    .complex = kTakesComplex,
     .infer = [](const Signature& op) { return Types{ViewType(op)}; },
     .gradient = ViewGradient,
 });
@@ -104,6 +105,7 @@ const OpDef& kReshape = Define({
     .name = "reshape",
     .kind = OpKind::kReshape,
     .attrs = {{"shape", AttrKind::kSizes}},
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           const Shape& shape = op.Sizes("shape");
@@ -123,6 +125,7 @@ const OpDef& kViewUpdate = Define({
     .operands = 2,
     .attrs = ViewMap::Specs(),
     .layout = ResultLayout::kLikeOperands,
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           const TensorType region = ViewType(op);
@@ -143,6 +146,7 @@ const OpDef& kCat = Define({
     .operands = {1, Arity::kMany},
     .attrs = {{"dim"}},
     .layout = ResultLayout::kLikeImages,
+    .complex = kTakesComplex,
     .infer = InferCat,
     .expand =
         [](const Call& c) {

@@ -208,6 +208,7 @@ std::vector<AttrSpec> FoldSpecs() {
 const OpDef& kFold = Define({
     .name = "fold_windows",
     .attrs = FoldSpecs(),
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value taps = c.input(0);
@@ -228,6 +229,7 @@ const OpDef& kFold = Define({
 const OpDef& kUnfold = Define({
     .name = "unfold_windows",
     .attrs = Windows::SlidingSpecs(),
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Windows::Taps taps = Windows::Sliding(c, c.type(0).shape).Read(c.input(0));

@@ -178,7 +178,7 @@ py::object Wrap(Tensor tensor) {
     return py::reinterpret_borrow<py::object>(object);
   }
   if (tensor->is_number()) {
-    const DType dtype = tensor->number.is_float() ? ir::DefaultFloat() : tensor->dtype();
+    const DType dtype = ir::DefaultFor(tensor->dtype());
     tensor = frontend::Apply(ir::kFull, {tensor}, ir::TypeAttrs({dtype})).front();
   }
   return NewObject(registry.tensor, std::move(tensor));
@@ -188,6 +188,9 @@ std::optional<Number> AsNumber(py::handle object) {
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyBool_Check(object.ptr())) return object.ptr() == Py_True;
   if (PyLong_Check(object.ptr())) return AsWholeNumber(object);
+  if (PyComplex_Check(object.ptr()))
+    return Number::Complex(PyComplex_RealAsDouble(object.ptr()),
+                           PyComplex_ImagAsDouble(object.ptr()));
   // NumPy's scalars, without importing NumPy.
   if (!TypeName(object).starts_with("numpy.") || TypeName(object) == "numpy.ndarray" ||
       !py::hasattr(object, "item")) {

@@ -38,7 +38,7 @@ void BindSettings(py::module_& module) {
       types.push_back(AsOperand(operand, "result_type")->type());
     const DType dtype = ir::Promote(ir::RefsTo(types));
     const bool only_numbers = std::ranges::all_of(types, &ir::TensorType::is_number);
-    return only_numbers && IsFloat(dtype) ? ir::DefaultFloat() : dtype;
+    return only_numbers ? ir::DefaultFor(dtype) : dtype;
   });
   module.def("get_default_dtype", ir::DefaultFloat);
   module.def("set_default_dtype", ir::SetDefaultFloat);

@@ -80,10 +80,14 @@ PyObject* Name(PyObject* self, void* /*closure*/) {
   return Guarded([&] { return py::str(DefOf(self).name); });
 }
 
+PyObject* TakesComplex(PyObject* self, void* /*closure*/) {
+  return PyBool_FromLong(DefOf(self).complex.is_supported ? 1 : 0);
+}
+
 PyMethodDef methods[] = {
     {"into", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(CallInto)), METH_FASTCALL},
     {}};
-PyGetSetDef properties[] = {{"name", Name}, {}};
+PyGetSetDef properties[] = {{"name", Name}, {"takes_complex", TakesComplex}, {}};
 PyMemberDef members[] = {
     {"__vectorcalloffset__", Py_T_PYSSIZET, offsetof(OpObject, call), Py_READONLY}, {}};
 

@@ -15,7 +15,6 @@ from lamina._C import GraphBreakError as GraphBreakError
 from lamina._C import OutOfMemoryError as OutOfMemoryError
 from lamina._compat import pickled_names as _pickled_names
 from lamina._compat import private_names as _private_names
-from lamina._complex import *
 from lamina._core import *
 from lamina._core import Tensor as Tensor
 from lamina._core import _marks, _types

@@ -16,7 +16,6 @@ class Acyclic(Contract):
 
     def check(self, graph: ImportGraph, verbose: bool, **options: object) -> ContractCheck:
         imports = {each: graph.find_modules_directly_imported_by(each) for each in graph.modules}
-        imports.pop("lamina._complex", None)
         try:
             graphlib.TopologicalSorter(imports).prepare()
         except graphlib.CycleError as error:

@@ -77,6 +77,7 @@ class Op:
     """
 
     name: str
+    takes_complex: bool
     def __call__(self, *arguments: Any) -> Any: ...
     def into(self, out: TensorBase, *arguments: Any) -> Any:
         """Writes the first result to `out`, which may be an operand, and returns as a call does.

@@ -9,6 +9,7 @@ from lamina._core import _files as _files
 from lamina._core._dlpack import from_dlpack as from_dlpack
 from lamina._core._functions.arithmetic import *
 from lamina._core._functions.comparison import *
+from lamina._core._functions.complex_numbers import *
 from lamina._core._functions.conversion import *
 from lamina._core._functions.creation import *
 from lamina._core._functions.einsum import *

@@ -3,6 +3,7 @@
 from lamina._core._functions import (
     arithmetic,
     comparison,
+    complex_numbers,
     conversion,
     creation,
     indexing,
@@ -322,6 +323,7 @@ class Methods(Operators):
     mv = products.mv
     outer = products.outer
     trace = products.trace
+    vdot = products.vdot
 
     block_diag = rearranging.block_diag
     diag = rearranging.diag
@@ -347,6 +349,17 @@ class Methods(Operators):
     normal_ = sampling.normal_
     random_ = sampling.random_
     uniform_ = sampling.uniform_
+
+    adjoint = complex_numbers.adjoint
+    angle = complex_numbers.angle
+    conj = complex_numbers.conj
+    conj_physical = complex_numbers.conj_physical
+    conj_physical_ = in_place(complex_numbers.conj_physical)
+    is_conj = complex_numbers.is_conj
+    is_neg = complex_numbers.is_neg
+    isreal = complex_numbers.isreal
+    resolve_conj = complex_numbers.resolve_conj
+    resolve_neg = complex_numbers.resolve_neg
 
     cummax = scans.cummax
     cummin = scans.cummin

@@ -20,8 +20,6 @@ type Operator = Callable[[Tensor, Any], Tensor]
 
 def _retry(function: Any, error: TypeError, *operands: Any) -> Any:
     """Runs when an op refuses an operand, so that the usual case pays for no test."""
-    from lamina._complex import apply_to_complex
-
     device = next(x.device for x in operands if isinstance(x, _C.TensorBase))
     if any(isinstance(x, np.ndarray) for x in operands):
         return function(
@@ -30,10 +28,9 @@ def _retry(function: Any, error: TypeError, *operands: Any) -> Any:
                 for x in operands
             )
         )
-    if all(isinstance(x, (_C.TensorBase, numbers.Real)) for x in operands):
+    if all(isinstance(x, (_C.TensorBase, numbers.Complex)) for x in operands):
         raise error
-    result = apply_to_complex(getattr(function, "name", ""), operands)
-    return NotImplemented if result is None else result
+    return NotImplemented
 
 
 def _forward(function: Callable[..., Tensor]) -> Operator:

@@ -109,13 +109,13 @@ def _format_elements(array: NDArray[Any]) -> str:
     return nested(array.tolist(), 0)
 
 
-def describe(tensor: Any, array: NDArray[Any] | None = None) -> str:
-    """The elements of a tensor, or `array` in their place, and what they do not tell about it."""
-    array = readable_array(tensor) if array is None else array
+def describe(tensor: Any) -> str:
+    """The elements of a tensor, and what they do not tell about it."""
+    array = readable_array(tensor)
     notes = [] if tensor.device == _types.CPU else [f"device='{tensor.device}'"]
     implied = [_C.get_default_dtype()]
     if array.size:
-        implied += [_types.int64, _types.bool_, _types.complex64]
+        implied += [_types.int64, _types.bool_, _C.get_default_dtype().to_complex()]
     elif array.ndim != 1:
         notes.append(f"size={array.shape}")
     if tensor.dtype not in implied:

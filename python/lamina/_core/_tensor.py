@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from lamina import _C
 from lamina._core import _backward, _copying, _dlpack, _legacy, _printing, _types
-from lamina._core._functions import conversion, indexing, views
+from lamina._core._functions import complex_numbers, conversion, indexing, views
 from lamina._core._functions.rearranging import cat
 from lamina._core._functions.support import (
     Dims,
     Operand,
     as_element,
-    cast,
     integers,
+    is_inexact,
     known_sizes,
     ops,
 )
@@ -40,7 +40,7 @@ def _entry(values: tuple[int, ...], dim: int) -> int:
 def _caster(dtype: _types.dtype) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor, memory_format: _types.memory_format | None = None) -> Tensor:
         if memory_format is None:
-            return cast(self, dtype)
+            return conversion.cast_aloud(self, dtype)
         return self.to(dtype, memory_format=memory_format)
 
     method.__doc__ = f"This tensor as {dtype}."
@@ -154,21 +154,33 @@ class Tensor(Methods):
 
     @property
     def H(self) -> Tensor:
-        """The conjugate transpose of a matrix, which for a real one is its transpose."""
+        """The conjugate transpose of a matrix."""
         if self.ndim not in (0, 2):
             raise RuntimeError(f"H needs a matrix, but got {self.ndim} dimensions; use mH")
-        return self.mT
+        return self.mH
 
-    mH = mT
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate of `mT`."""
+        return self.mT.conj()
 
     @property
     def real(self) -> Tensor:
-        """The tensor itself, since it is real."""
-        return self
+        """A view of the real parts; a real tensor is its own."""
+        return complex_numbers.real(self)
 
-    def conj(self) -> Tensor:
-        """The tensor itself, since it is real."""
-        return self
+    @real.setter
+    def real(self, value: Operand) -> None:
+        _C.copy_(self.real, value)
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary parts."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self, value: Operand) -> None:
+        _C.copy_(self.imag, value)
 
     def view_as(self, other: Tensor) -> Tensor:
         """`view` in the shape of another tensor."""
@@ -288,14 +300,23 @@ class Tensor(Methods):
             )
         return bool(self.item())
 
+    def _only_real_element(self) -> Any:
+        element = self._only_element(ValueError)
+        if self.dtype.is_complex and element.imag != 0:
+            raise RuntimeError(f"value {element} cannot be converted to a real number")
+        return element.real
+
     def __int__(self) -> int:
-        return int(self._only_element(ValueError))
+        return int(self._only_real_element())
 
     def __float__(self) -> float:
-        return float(self._only_element(ValueError))
+        return float(self._only_real_element())
+
+    def __complex__(self) -> complex:
+        return complex(self._only_element(ValueError))
 
     def __index__(self) -> int:
-        if self.dtype.is_floating_point:
+        if is_inexact(self.dtype):
             raise TypeError(f"only a tensor of integers is an index, but got {self.dtype}")
         return int(self._only_element(TypeError))
 
@@ -392,6 +413,8 @@ class Tensor(Methods):
     bfloat16 = _caster(_types.bfloat16)
     float = _caster(_types.float32)
     double = _caster(_types.float64)
+    cfloat = _caster(_types.complex64)
+    cdouble = _caster(_types.complex128)
 
 
 def _with_history[T: Tensor](alias: T, source: Any) -> T:

@@ -116,7 +116,7 @@ def _record(
     differentiable = [
         output
         if isinstance(item, Tensor)
-        and item.is_floating_point()
+        and (item.is_floating_point() or item.is_complex())
         and not _is_among(item, ctx._non_differentiable)
         else None
         for item, output in zip(raw, outputs, strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from lamina import _core
 from lamina._core._backward import grad
+from lamina._core._functions.support import is_inexact
 from lamina._core._tensor import Tensor
 from lamina.autograd.grad_mode import enable_grad
 
@@ -26,16 +27,23 @@ def _is_variable(value: object) -> bool:
 
 def _float_outputs(func: Callable[..., Any], arguments: Sequence[Any]) -> list[Tensor]:
     outputs = _arguments(func(*arguments))
-    return [out for out in outputs if isinstance(out, Tensor) and out.is_floating_point()]
+    return [out for out in outputs if isinstance(out, Tensor) and is_inexact(out.dtype)]
+
+
+def _as_real(tensor: Tensor) -> Tensor:
+    """A complex tensor counts as its two parts, and its gradient as those of the parts."""
+    return _core.view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _flat_output(func: Callable[..., Any], arguments: Sequence[Any]) -> Tensor:
-    return _core.cat([out.reshape(-1).double() for out in _float_outputs(func, arguments)])
+    return _core.cat(
+        [_as_real(out).reshape(-1).double() for out in _float_outputs(func, arguments)]
+    )
 
 
 def _numerical_jacobian(evaluate: Callable[[], Tensor], variable: Tensor, eps: float) -> Tensor:
     """Changes the variable in place, since `evaluate` may reach it by other ways than arguments."""
-    data, original = variable.data, variable.detach().clone()
+    data, original = _as_real(variable.data), _as_real(variable.detach()).clone()
     columns = []
     try:
         for step in _core.eye(data.numel(), dtype=data.dtype, device=data.device) * eps:
@@ -50,9 +58,9 @@ def _numerical_jacobian(evaluate: Callable[[], Tensor], variable: Tensor, eps: f
 
 def _analytical_jacobian(output: Tensor, variable: Tensor) -> Tensor:
     if not output.requires_grad:
-        return output.new_zeros(output.numel(), variable.numel())
+        return output.new_zeros(output.numel(), _as_real(variable).numel())
     rows = [grad(item, variable, retain_graph=True, materialize_grads=True)[0] for item in output]
-    return _core.stack([row.reshape(-1) for row in rows]).to(output)
+    return _core.stack([_as_real(row).reshape(-1) for row in rows]).to(output)
 
 
 @enable_grad()
@@ -67,7 +75,7 @@ def gradcheck(
 ) -> bool:
     """Compares the Jacobian of `func` by each input that requires grad with central differences.
 
-    The inputs should be float64. A mismatch raises `GradcheckError`, or returns False.
+    The inputs should be float64 or complex128. A mismatch raises `GradcheckError`, or returns False.
     """
     arguments = _arguments(inputs)
     if not any(map(_is_variable, arguments)):
@@ -76,7 +84,7 @@ def gradcheck(
     for position, variable in enumerate(arguments):
         if not _is_variable(variable) or variable.numel() == 0 or output.numel() == 0:
             continue
-        if variable.dtype != _core.float64:
+        if variable.dtype.to_real() != _core.float64:
             warnings.warn(f"input {position} is not float64, so the check may fail", stacklevel=3)
         analytical = _analytical_jacobian(output, variable)
         numerical = _numerical_jacobian(lambda: _flat_output(func, arguments), variable, eps)

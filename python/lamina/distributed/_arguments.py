@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lamina._complex import ComplexTensor, view_as_real
+from lamina._core import view_as_real
 from lamina._core._tensor import Tensor
 
 
 def plain(tensor: object) -> Tensor:
     """The tensor without history, and with a complex one's parts as a last dimension."""
-    if isinstance(tensor, ComplexTensor):
-        return view_as_real(tensor).detach()
     if not isinstance(tensor, Tensor):
         raise TypeError(f"a collective takes tensors, but got {type(tensor).__name__}")
-    return tensor.detach()
+    return view_as_real(tensor.detach()) if tensor.dtype.is_complex else tensor.detach()
 
 
 def require_one_each(entries: Sequence[Any] | None, name: str, ranks: int) -> None:

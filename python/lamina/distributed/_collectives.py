@@ -11,7 +11,6 @@ import math
 from collections.abc import Sequence
 
 from lamina import _C, _core
-from lamina._complex import ComplexTensor
 from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.distributed._arguments import (
@@ -58,7 +57,11 @@ class ReduceOp(enum.Enum):
 def _reduction(op: ReduceOp, tensor: object) -> str:
     if not isinstance(op, ReduceOp):
         raise TypeError(f"op must be a ReduceOp, but got {op!r}")
-    if isinstance(tensor, ComplexTensor) and op not in (ReduceOp.SUM, ReduceOp.AVG):
+    if (
+        isinstance(tensor, Tensor)
+        and tensor.is_complex()
+        and op not in (ReduceOp.SUM, ReduceOp.AVG)
+    ):
         raise ValueError(f"complex tensors take only SUM and AVG, but got {op}")
     return op.value
 

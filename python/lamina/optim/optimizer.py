@@ -243,6 +243,7 @@ class Optimizer:
         if not isinstance(state, Tensor):
             return state
         is_float = state.dtype.is_floating_point and parameter.dtype.is_floating_point
+        is_float |= state.dtype.is_complex and parameter.dtype.is_complex
         dtype = self._state_dtype(parameter, name) if is_float else state.dtype
         shape = None if state.shape == parameter.shape else state.shape
         return _C.zeros_outside_graph(parameter, dtype, shape).copy_(state)

@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from lamina._complex import ComplexTensor, view_as_complex, view_as_real
-from lamina._core import _types
+from lamina._core import _types, view_as_complex
 from lamina._core._parameter import Parameter
 from lamina._core._tensor import Tensor
 from lamina.serialization import _container, _memory
@@ -45,8 +44,6 @@ class _Pickler(pickle.Pickler):
             self.tensors.append(obj)
             kind = _CLASS_NAMES.get(type(obj), type(obj))
             return "tensor", self._numbers[id(obj)], kind, dict(getattr(obj, "__dict__", {}))
-        if isinstance(obj, ComplexTensor):
-            return "complex", view_as_real(obj)
         if isinstance(obj, _types.dtype | _types.layout | _types.memory_format):
             return type(obj).__name__, obj.name
         if isinstance(obj, _types.device):
@@ -114,7 +111,10 @@ class _Unpickler(Unpickler):
             case ("tensor again", int(number)):
                 return self._tensors[number]
             case ("complex", Tensor() as pairs):
-                return view_as_complex(pairs)
+                # Release 1 stored these as pairs, which need not have been aligned.
+                is_aligned = pairs.is_contiguous() and pairs.storage_offset() % 2 == 0
+                pairs = pairs if is_aligned else pairs.clone(memory_format=_types.contiguous_format)
+                return view_as_complex(pairs.detach()).detach().requires_grad_(pairs.requires_grad)
             case ("dtype" | "layout" | "memory_format" as kind, str(name)):
                 value = getattr(_types, "bool_" if name == "bool" else name, None)
                 if type(value) is getattr(_types, kind):

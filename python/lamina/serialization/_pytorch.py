@@ -6,7 +6,6 @@ functions of PyTorch. Here, those names stand for lamina's own functions.
 
 import dataclasses
 import io
-import operator
 import reprlib
 import struct
 import zipfile
@@ -15,7 +14,6 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina import _C
-from lamina._complex import view_as_complex
 from lamina._core import _types
 from lamina._core._parameter import Parameter
 from lamina._core._tensor import Tensor
@@ -49,13 +47,11 @@ _STORAGES = {
     "ComplexFloatStorage": _types.complex64,
     "ComplexDoubleStorage": _types.complex128,
 }
-_COMPLEX_PARTS = {_types.complex64: _types.float32, _types.complex128: _types.float64}
 
 
 @dataclasses.dataclass
 class _Storage:
     block: Tensor
-    is_complex: bool
 
 
 def _rebuild_tensor(
@@ -71,11 +67,26 @@ def _rebuild_tensor(
         raise Unsupported(f"a lazy view, with {reprlib.repr(flags)}; save the tensor's clone()")
     if not isinstance(shape, tuple) or not isinstance(strides, tuple):
         raise TypeError("a tensor's shape and strides must be tuples")
-    if storage.is_complex:
-        strides = (*(2 * operator.index(stride) for stride in strides), 1)
-        parts = _memory.view_block(storage.block, (*shape, 2), strides, 2 * operator.index(offset))
-        return view_as_complex(parts.requires_grad_(requires_grad))
     return _memory.view_block(storage.block, shape, strides, offset).requires_grad_(requires_grad)
+
+
+def _rebuild_untyped(
+    storage: _Storage,
+    offset: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+    hooks: object,
+    dtype: _types.dtype,
+    flags: dict[str, bool] | None = None,
+) -> Any:
+    """For the dtypes that have no class of storage: the file has only their bytes."""
+    if not isinstance(dtype, _types.dtype) or dtype in _STORAGES.values():
+        raise TypeError(f"a storage of bytes cannot hold {reprlib.repr(dtype)}")
+    if storage.block.dtype is not _types.uint8 or storage.block.numel() % dtype.itemsize:
+        raise ValueError(f"the storage does not hold whole elements of {dtype}")
+    typed = _Storage(storage.block.view(dtype))
+    return _rebuild_tensor(typed, offset, shape, strides, requires_grad, hooks, flags)
 
 
 def _with_attributes(tensor: Tensor, state: Any) -> Tensor:
@@ -94,7 +105,7 @@ def _rebuild_parameter(
 def _rebuild_subclass(
     rebuild: Callable[..., Tensor], kind: type[Tensor], arguments: tuple[Any, ...], state: Any
 ) -> Tensor:
-    if rebuild is not _rebuild_tensor or not isinstance(arguments, tuple):
+    if rebuild not in (_rebuild_tensor, _rebuild_untyped) or not isinstance(arguments, tuple):
         raise TypeError("a subclass of tensor must be rebuilt from a dense tensor")
     return _with_attributes(_memory.as_class(kind, rebuild(*arguments)), state)
 
@@ -102,6 +113,7 @@ def _rebuild_subclass(
 _STAND_INS: dict[str, Any] = {
     "torch._utils._rebuild_tensor": _rebuild_tensor,
     "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
+    "torch._utils._rebuild_tensor_v3": _rebuild_untyped,
     "torch._utils._rebuild_parameter": _rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
     "torch._tensor._rebuild_from_type_v2": _rebuild_subclass,
@@ -109,7 +121,8 @@ _STAND_INS: dict[str, Any] = {
     "torch.nn.parameter.Parameter": Parameter,
     "torch.Size": _types.Size,
     "torch.device": _types.device,
-    **{f"torch.{dtype.name}": dtype for dtype in _STORAGES.values()},
+    **{f"torch.{dtype.name}": dtype for dtype in _types.DTYPES.values()},
+    "torch.storage.UntypedStorage": _types.uint8,
     **{f"torch.{name}": dtype for name, dtype in _STORAGES.items()},
     **{f"torch.cuda.{name}": dtype for name, dtype in _STORAGES.items()},
 }
@@ -142,11 +155,8 @@ class _Unpickler(Unpickler):
                 if any(part is not None for part in view):
                     raise Refusal(f"{self.source.name} holds a view of a storage")
                 if key not in self.storages:
-                    count = 2 * length if dtype.is_complex else length
-                    block = self._provide(key, count, _COMPLEX_PARTS.get(dtype, dtype))
-                    self.storages[key] = _Storage(
-                        self.policy.place(block, location), dtype.is_complex
-                    )
+                    block = self._provide(key, length, dtype)
+                    self.storages[key] = _Storage(self.policy.place(block, location))
                 return self.storages[key]
         raise ValueError(f"{reprlib.repr(pid)} is no storage")
 
@@ -221,7 +231,7 @@ def load_legacy(source: Source, policy: Policy) -> Any:
     for key in keys:
         block, storage = blocks.pop(key), unpickler.storages[key]
         (length,) = _LEGACY_LENGTH.unpack(source.read(_LEGACY_LENGTH.size))
-        if (2 * length if storage.is_complex else length) != block.numel():
+        if length != block.numel():
             raise source.error(f"damaged: storage {key} has the wrong length")
         _memory.fill(block, source.read_into)
         # The tensors were made, and moved to their devices, before their data came.

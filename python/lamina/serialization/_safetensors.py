@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from lamina import _C
-from lamina._complex import ComplexTensor, view_as_complex, view_as_real
 from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.serialization import _memory
@@ -87,19 +86,13 @@ def load(source: Source, place: _memory.Placer) -> dict[str, Tensor]:
             if kind not in _DTYPES:
                 raise source.error(f"not supported: '{name}' is of type {kind}, which lamina lacks")
             file.seek(start + header[name]["data_offsets"][0])
-            dtype = _DTYPES[kind]
-            if dtype.is_complex:
-                block = _C.empty([*shape, 2], dtype.to_real(), _types.CPU)
-            else:
-                block = _C.empty(shape, dtype, _types.CPU)
-            block = place(_memory.fill(block, source.within(file).read_into), "cpu")
-            tensors[name] = view_as_complex(block) if dtype.is_complex else block  # type: ignore[assignment]
+            block = _C.empty(shape, _DTYPES[kind], _types.CPU)
+            tensors[name] = place(_memory.fill(block, source.within(file).read_into), "cpu")
     return tensors
 
 
-def _to_array(tensor: Tensor | ComplexTensor) -> Any:
-    real = view_as_real(tensor) if isinstance(tensor, ComplexTensor) else tensor
-    memory = _memory.bytes_of(real.detach().to(_types.CPU).contiguous())
+def _to_array(tensor: Tensor) -> Any:
+    memory = _memory.bytes_of(tensor.detach().to(_types.CPU).contiguous())
     return np.frombuffer(memory, tensor.dtype.name).reshape(tensor.shape)
 
 
@@ -108,7 +101,7 @@ def save(tensors: Mapping[str, Tensor], path: str, metadata: dict[str, str] | No
     if not isinstance(tensors, Mapping):
         raise ValueError(f"safetensors holds a dict of tensors, not a {type(tensors).__name__}")
     for name, tensor in tensors.items():
-        if not isinstance(name, str) or not isinstance(tensor, Tensor | ComplexTensor):
+        if not isinstance(name, str) or not isinstance(tensor, Tensor):
             raise ValueError(
                 f"safetensors holds only tensors by name, but {name!r} is a "
                 f"{type(tensor).__name__}; lamina.save takes nested state"

@@ -56,9 +56,10 @@ def parts(z):
 
 def spectral(name, *arguments, shape=(3, 6), **options):
     def run(m, re, im):
-        signal = re if name.startswith("r") else re + 1j * im if m is np else m.complex(re, im)
+        is_real = name.startswith(("r", "ih"))
+        signal = re if is_real else re + 1j * im if m is np else m.complex(re, im)
         spectrum = getattr(m.fft, name)(signal, *arguments, **options)
-        return spectrum if name.startswith("ir") else parts(spectrum)
+        return spectrum if name.startswith(("ir", "h")) else parts(spectrum)
 
     return alike(
         "-".join(map(str, [name, *arguments, *options.values()])), run, (real(*shape),) * 2
@@ -236,10 +237,21 @@ CASES = [
     spectral("rfft", 7, norm="forward"),
     spectral("irfft"),
     spectral("irfft", 7, 0),
+    spectral("hfft", 9),
+    spectral("ihfft", 5, norm="ortho"),
     spectral("fft2"),
     spectral("ifftn", (2, 4), (1, 0)),
     spectral("rfft2"),
     spectral("irfft2", (3, 9)),
+    alike(
+        "fft_of_any_dtype",
+        lambda m, x: (*parts(m.fft.fft(x + 0j)), m.fft.irfft(x, 5), m.fft.fftn(x).real),
+        real(2, 4),
+    ),
+    alike("conj", lambda m, x: (m.conj(x), m.real(x), m.isreal(x) * x), real(2, 3)),
+    alike("angle", lambda m, x: m.angle(x), real(2, 3)),
+    alike("vdot", lambda m, a, b: m.vdot(a, b), (real(4), real(4))),
+    Case("sgn", lambda torch, x: x.sgn(), lambda x: x / abs(x), [real(2, 3)]),
     alike("fftshift", lambda m, x: (m.fft.fftshift(x), m.fft.ifftshift(x, 1)), real(4, 5)),
     alike("complex_arithmetic", complex_arithmetic, (real(2, 3), real(2, 3))),
     alike("complex_functions", complex_functions, (real(2, 3), real(2, 3))),

@@ -13,12 +13,14 @@ LAYOUTS = ("contiguous", "permuted", "strided")
 
 
 def rounded(array, dtype):
-    """What a tensor of `dtype` would hold, in float64, int64 or bool."""
+    """What a tensor of `dtype` would hold, in float64, complex128, int64 or bool."""
     array = np.asarray(array)
     with np.errstate(all="ignore"):
         if dtype == "bfloat16":
             fraction, exponent = np.frexp(array.astype(np.float32).astype(np.float64))
             return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
+        if dtype.startswith("complex"):
+            return array.astype(dtype).astype(np.complex128)
         wide = np.float64 if dtype in FLOATS else bool if dtype == "bool" else np.int64
         return array.astype(dtype).astype(wide)
 

@@ -181,34 +181,6 @@ def test_only_a_leaf_is_deep_copied():
         copy.deepcopy(lamina.ones(1, requires_grad=True) * 2)
 
 
-def test_complex_tensors_refuse_what_they_lack():
-    z = lamina.complex(lamina.ones(2), lamina.tensor([2.0, -1.0]))
-    assert (z.dtype, z.shape, z.tolist()) == (lamina.complex64, (2,), [1 + 2j, 1 - 1j])
-    assert (lamina.tensor([2.0, 3.0]) * z)[None].to("cpu:1").tolist() == [[2 + 4j, 3 - 3j]]
-    assert (lamina.arange(2) == 1 + 0j).tolist() == (z == 1 - 1j).tolist() == [False, True]
-    with pytest.raises(TypeError, match="ComplexTensor"):
-        lamina.tanh(z)
-    with pytest.raises(AttributeError, match="view_as_real"):
-        z.softmax(0)
-    with pytest.raises(RuntimeError, match="real"):
-        z.to(lamina.float32)
-
-
-def test_complex_numbers_make_a_tensor():
-    for data, options, dtype in [
-        ([1, 2j], {}, lamina.complex64),
-        (np.array([1, 2j]), {}, lamina.complex128),
-        (-1j, {"dtype": lamina.complex128}, lamina.complex128),
-        ([[1.5]], {"dtype": lamina.complex64}, lamina.complex64),
-    ]:
-        z = lamina.tensor(data, **options)
-        assert (z.dtype, z.tolist()) == (dtype, np.array(data).tolist())
-    with pytest.raises(TypeError, match="real parts"):
-        lamina.tensor([1j], dtype=lamina.float32)
-    with pytest.raises(NotImplementedError, match="view_as_complex"):
-        lamina.tensor([1j], requires_grad=True)
-
-
 def test_the_conjugate_transpose_of_a_real_matrix_is_its_transpose():
     x = lamina.arange(6).view(1, 2, 3)
     assert x[0].H.tolist() == x.mH[0].tolist() == [[0, 3], [1, 4], [2, 5]]

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 
 from lamina import _C
 from lamina._core import _types
-from lamina._core._functions.support import Operand, apply, cast, floating, ops, store, widened
+from lamina._core._functions.support import (
+    Operand,
+    apply,
+    cast,
+    floating,
+    is_inexact,
+    ops,
+    store,
+    widened,
+)
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -93,6 +102,11 @@ def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return apply(ops.sign, out, input)
 
 
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input / abs(input)`, or 0: `sign` for complex numbers too."""
+    return apply(ops.sgn, out, input)
+
+
 def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / input`."""
     return apply(ops.reciprocal, out, input)
@@ -115,7 +129,7 @@ _CHEAP_POWERS = {1: "clone", 2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "recip
 def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input ** exponent`."""
     if isinstance(input, _C.TensorBase) and isinstance(exponent, (int, float)):
-        if input.dtype.is_floating_point:
+        if is_inexact(input.dtype):
             if exponent in _CHEAP_POWERS:
                 return apply(getattr(ops, _CHEAP_POWERS[exponent]), out, input)
         elif isinstance(exponent, int) and exponent < 0:
@@ -216,6 +230,9 @@ def nan_to_num(
     out: Tensor | None = None,
 ) -> Tensor:
     """Replaces NaN and the infinities, by default with 0 and the dtype's finite extremes."""
+    if input.dtype.is_complex:
+        pairs = nan_to_num(ops.view_as_real(input), nan, posinf, neginf)
+        return store(ops.view_as_complex(pairs), out)
     if not input.dtype.is_floating_point:
         return apply(ops.clone, out, input)
     largest = _types.finfo(input.dtype).max
@@ -228,5 +245,4 @@ absolute = abs
 divide = div
 multiply = mul
 negative = neg
-sgn = sign
 subtract = sub

@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lamina._core import _types
-from lamina._core._functions.support import Operand, apply, ops, require_storable_beside, widened
+from lamina._core._functions.support import (
+    Operand,
+    apply,
+    is_inexact,
+    ops,
+    require_storable_beside,
+    widened,
+)
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -188,7 +195,7 @@ def isclose(
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"isclose: tolerances must not be negative, but got {rtol} and {atol}")
     a, b = (
-        widened(x.detach()) if x.dtype.is_floating_point else ops.cast(x, _types.float64)
+        widened(x.detach()) if is_inexact(x.dtype) else ops.cast(x, _types.float64)
         for x in (input, other)
     )
     distance = ops.abs(a - b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Buffer, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from lamina import _C
 from lamina._core import _types
 from lamina._core._functions.factory import as_dtype, memory_order
-from lamina._core._functions.support import as_element, cast, ops
+from lamina._core._functions.support import as_element, cast, is_inexact, ops
 from lamina._core._symbolic import is_symbolic
 
 if TYPE_CHECKING:
@@ -41,36 +42,25 @@ def _survey(data: Any, dtypes: set[_types.dtype]) -> bool:
     elif isinstance(data, float):
         dtypes.add(_C.get_default_dtype())
     elif isinstance(data, complex):
-        is_double = _C.get_default_dtype() is _types.float64
-        dtypes.add(_types.complex128 if is_double else _types.complex64)
+        dtypes.add(_C.get_default_dtype().to_complex())
     elif isinstance(data, int):
         dtypes.add(_types.bool_ if isinstance(data, bool) else _types.int64)
     elif isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
         one_of_each = dict(zip(map(type, data), data, strict=True))
-        items = one_of_each.values() if one_of_each.keys() <= {bool, int, float} else data
+        items = one_of_each.values() if one_of_each.keys() <= {bool, int, float, complex} else data
         return sum(_survey(item, dtypes) for item in items) > 0
     else:
         raise TypeError(f"cannot make a tensor of {type(data).__name__}")
     return is_symbolic(data)
 
 
-def _from_complex(array: NDArray[Any], dtype: _types.dtype, device: _types.device) -> Tensor:
-    from lamina._complex import view_as_complex  # It builds on this module.
-
-    if not dtype.is_complex:
-        raise TypeError(f"complex numbers cannot become {dtype}; take their real parts")
-    values = array.astype(dtype.name)
-    pairs = tensor(np.stack([values.real, values.imag], -1), device=device)
-    return view_as_complex(pairs)  # type: ignore[return-value]
-
-
 def _from_python(data: Any, dtype: _types.dtype | None, device: _types.device) -> Tensor:
     found: set[_types.dtype] = set()
     holds_tensors = _survey(data, found)
-    if complex_types := [kind for kind in (dtype, *found) if kind and kind.is_complex]:
-        return _from_complex(np.array(data), dtype or complex_types[0], device)
     if dtype is None:
         dtype = functools.reduce(_C.promote_types, found or {_C.get_default_dtype()})
+    elif not dtype.is_complex and any(each.is_complex for each in found):
+        raise TypeError(f"complex numbers cannot become {dtype}; take their real parts")
     if is_symbolic(data):
         return ops.full(as_element(data, dtype), (), dtype, device)
     if holds_tensors:
@@ -85,13 +75,13 @@ def _from_python(data: Any, dtype: _types.dtype | None, device: _types.device) -
     if dtype is _types.uint64 and found == {_types.int64}:
         array = np.array(data, np.uint64)  # Left to itself, NumPy may round them to floats.
     elif array.dtype.kind in "uO" and _types.int64 in found:
-        if not dtype.is_floating_point:
+        if not is_inexact(dtype):
             raise ValueError("an integer does not fit in int64")
         return tensor(array.astype(np.float64), dtype=dtype, device=device)
-    if array.size and not dtype.is_floating_point:
+    if array.size and not is_inexact(dtype):
         as_element(array.min().item(), dtype)
         as_element(array.max().item(), dtype)
-    if isinstance(data, (int, float)):
+    if isinstance(data, (int, float, complex)):
         # As an op, the number is an argument of a graph rather than a part of it.
         return ops.full(data, (), dtype, device)
     return _C.copy_from_array(array, dtype, device)
@@ -111,16 +101,10 @@ def tensor(
         result = converted(data.detach(), device, dtype, copy=True)
     elif isinstance(data, (np.ndarray, np.generic)):
         array, target = np.asarray(data), _types.resolve_device(device)
-        if array.dtype.kind == "c" or (dtype and dtype.is_complex):
-            own = _types.complex64 if array.dtype == np.complex64 else _types.complex128
-            result = _from_complex(array, dtype or own, target)
-        else:
-            result = _C.copy_from_array(array, dtype or _dtype_of_array(array), target)
+        result = _C.copy_from_array(array, dtype or _dtype_of_array(array), target)
     else:
         result = _from_python(data, dtype, _types.resolve_device(device))
     if requires_grad:
-        if result.dtype.is_complex:
-            raise NotImplementedError("a leaf cannot be complex; use view_as_complex on a real one")
         result.requires_grad = True
     return result
 
@@ -198,6 +182,13 @@ def clone(input: Tensor, *, memory_format: _types.memory_format | None = None) -
     return _in_order(input, memory_order(memory_format, input.ndim), input.dtype)
 
 
+def cast_aloud(input: Tensor, dtype: _types.dtype | None) -> Tensor:
+    """`cast`, with a warning if it drops imaginary parts."""
+    if input.dtype.is_complex and dtype not in (None, _types.bool_) and not dtype.is_complex:  # type: ignore[union-attr]
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=3)
+    return cast(input, dtype)
+
+
 def converted(
     input: Any,
     device: _types.DeviceLike | None,
@@ -212,7 +203,7 @@ def converted(
         order = memory_order(memory_format, result.ndim)
         if not _C.is_dense(result, order):
             return _in_order(result, order, dtype or result.dtype)
-    result = cast(result, dtype)
+    result = cast_aloud(result, dtype)
     return ops.clone(result) if copy and result is input else result
 
 
@@ -243,10 +234,6 @@ def to(
     if len(flags) > 2:
         raise TypeError("to: takes at most two flags, non_blocking and copy")
     dtype = None if dtype is None else as_dtype(dtype)
-    if dtype is not None and dtype.is_complex:
-        from lamina._complex import ComplexTensor
-
-        return ComplexTensor.from_real(self).to(device, dtype)  # type: ignore[return-value]
     return converted(self, device, dtype, flags[1] if len(flags) == 2 else copy, memory_format)
 
 

@@ -133,7 +133,12 @@ def arange(
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    return Factory(options).make(ops.linspace, (steps,), as_float(start), as_float(end))
+    if not isinstance(start, complex) and not isinstance(end, complex):
+        return Factory(options).make(ops.linspace, (steps,), as_float(start), as_float(end))
+    factory = Factory(options, _C.get_default_dtype().to_complex())
+    if not factory.dtype.is_complex:
+        raise RuntimeError(f"linspace: complex ends need a complex dtype, but got {factory.dtype}")
+    return factory.make(ops.linspace, (steps,), complex(start), complex(end))
 
 
 def logspace(

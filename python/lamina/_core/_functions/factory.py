@@ -30,11 +30,12 @@ _PYTHON_TYPES: dict[object, _types.dtype] = {
     bool: _types.bool_,
     int: _types.int64,
     float: _types.float64,
+    complex: _types.complex128,
 }
 
 
 def as_dtype(given: object) -> _types.dtype:
-    """A dtype, or Python's `bool`, `int` or `float` as one."""
+    """A dtype, or Python's `bool`, `int`, `float` or `complex` as one."""
     if isinstance(given, _types.dtype):
         return given
     if isinstance(given, type) and given in _PYTHON_TYPES:

@@ -218,7 +218,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """Inner products along `dim`."""
-    return cast((widened(x) * widened(y)).sum(dim), _C.result_type(x, y))
+    return cast((widened(x).conj() * widened(y)).sum(dim), _C.result_type(x, y))
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:

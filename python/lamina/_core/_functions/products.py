@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "addmm", "addmv", "baddbmm", "bmm", "cross", "dot", "inner", "kron", "matmul", "mm", "mv",
-    "outer", "tensordot", "trace",
+    "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
 
 
@@ -48,6 +48,11 @@ def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inner product of two vectors."""
     require_rank("dot", 1, input, tensor)
     return matmul(input, tensor, out=out)
+
+
+def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`dot` of the conjugate of `input` and `other`."""
+    return dot(input.conj(), other, out=out)
 
 
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -14,6 +14,7 @@ from lamina._core._functions.support import (
     apply,
     cast,
     floating,
+    is_inexact,
     known_sizes,
     ops,
     renamed,
@@ -112,7 +113,7 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     input = cast(input, dtype)
-    if not input.dtype.is_floating_point:
+    if not is_inexact(input.dtype):
         raise RuntimeError(f"nanmean: the input must be floating point, but got {input.dtype}")
     count = sum(~ops.isnan(input), dim, keepdim)
     return cast(nansum(widened(input), dim, keepdim) / count, input.dtype)

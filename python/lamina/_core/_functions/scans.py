@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lamina import _C
 from lamina._core import _types
-from lamina._core._functions.support import ValuesIndices, cast, ops, store, takes_axis
+from lamina._core._functions.support import ValuesIndices, cast, is_inexact, ops, store, takes_axis
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -15,7 +15,7 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum"]
 
 
 def _scan(op: Any, input: Tensor, dim: int, dtype: _types.dtype | None, *attrs: Any) -> Tensor:
-    input = cast(input, dtype or (None if input.dtype.is_floating_point else _types.int64))
+    input = cast(input, dtype or (None if is_inexact(input.dtype) else _types.int64))
     result: Tensor = op(input, dim, *attrs) if input.ndim else op(input[None], dim, *attrs)[0]
     return result
 

@@ -19,9 +19,7 @@ __all__ = [
 
 def is_tensor(obj: object) -> TypeGuard[Tensor]:
     """Whether the object is a tensor."""
-    from lamina._complex import ComplexTensor
-
-    return isinstance(obj, (_C.TensorBase, ComplexTensor))
+    return isinstance(obj, _C.TensorBase)
 
 
 def is_floating_point(input: Tensor) -> bool:

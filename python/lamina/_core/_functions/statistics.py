@@ -61,7 +61,7 @@ def std(
 ) -> Tensor:
     """The square root of `var`."""
     variance = var(widened(input), dim, unbiased, keepdim, correction=correction, **names)
-    return store(cast(ops.root(variance), input.dtype), out)
+    return store(cast(ops.root(variance), input.dtype.to_real()), out)
 
 
 def var_mean(
@@ -90,7 +90,7 @@ def std_mean(
     """`std` and `mean`."""
     wide = widened(input)
     variance, mean = var_mean(wide, dim, unbiased, keepdim, correction=correction, **names)
-    return cast(ops.root(variance), input.dtype), cast(mean, input.dtype)
+    return cast(ops.root(variance), input.dtype.to_real()), cast(mean, input.dtype)
 
 
 def vector_norm(
@@ -103,7 +103,7 @@ def vector_norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)`, or its limit; order 0 counts what is not zero."""
-    x = cast(x.abs() if x.dtype.is_complex else x, dtype)
+    x = cast(x.abs(), dtype and dtype.to_real()) if x.dtype.is_complex else cast(x, dtype)
     if not x.dtype.is_floating_point:
         raise RuntimeError(f"norm: the input must be floating point, but got {x.dtype}")
     over = reduced_over(x, dim, keepdim, {})

@@ -111,14 +111,7 @@ def store_pair(pair: Sequence[Tensor], out: Sequence[Tensor] | None) -> ValuesIn
 def apply(op: Op, out: Tensor | None, *arguments: Any) -> Tensor:
     """Calls an op, which writes straight to `out` if there is one."""
     if out is None:
-        try:
-            return op(*arguments)
-        except TypeError:
-            from lamina._complex import apply_to_complex
-
-            if (result := apply_to_complex(op.name, arguments)) is None:
-                raise
-            return result  # type: ignore[no-any-return]
+        return op(*arguments)
     if out is not arguments[0] and not out.numel():
         return store(op(*arguments), out)
     op.into(out, *arguments)
@@ -210,13 +203,18 @@ def widened(input: Tensor) -> Tensor:
     return ops.cast(input, _types.float32) if input.dtype in _types.NARROW_FLOATS else input
 
 
+def is_inexact(dtype: _types.dtype) -> bool:
+    """Whether a dtype is floating point or complex, and so can have gradients."""
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def floating(input: Tensor) -> Tensor:
     """Integers and bools in the default floating-point dtype."""
-    return input if input.dtype.is_floating_point else ops.cast(input, _C.get_default_dtype())
+    return input if is_inexact(input.dtype) else ops.cast(input, _C.get_default_dtype())
 
 
 def _range_of(dtype: _types.dtype) -> tuple[float, float]:
-    info = _types.finfo(dtype) if dtype.to_real().is_floating_point else _types.iinfo(dtype)
+    info = _types.finfo(dtype) if is_inexact(dtype) else _types.iinfo(dtype)
     return info.min, info.max
 
 
@@ -226,7 +224,7 @@ _RANGES = {dtype: _range_of(dtype) for dtype in _types.DTYPES.values() if dtype 
 def _fits(value: Any, is_float: bool, dtype: _types.dtype) -> Any:
     """Whether `dtype` can hold a number, or each element of a float64 tensor."""
     least, most = _RANGES[dtype]
-    if dtype.is_floating_point:
+    if is_inexact(dtype):
         return (abs(value) <= most) | (abs(value) == math.inf) | (value != value)
     # As in PyTorch, a negative integer wraps around in an unsigned type: -1 is all ones.
     return (value >= (least if dtype.is_signed or is_float else -most)) & (value <= most)
@@ -238,7 +236,12 @@ def _overflow(value: object, dtype: _types.dtype) -> str:
 
 def _require_fit(number: float, dtype: _types.dtype) -> None:
     plain = number.item() if isinstance(number, np.generic) else number
-    if not _fits(plain, isinstance(plain, float), dtype):
+    if isinstance(plain, complex):
+        fits = _fits(plain.imag, True, dtype) if dtype.is_complex else plain.imag == 0
+        fits = fits and _fits(plain.real, True, dtype)
+    else:
+        fits = _fits(plain, isinstance(plain, float), dtype)
+    if not fits:
         raise RuntimeError(_overflow(plain, dtype))
 
 
@@ -251,7 +254,9 @@ def as_element(value: Operand, dtype: _types.dtype) -> Operand:
     if dtype is _types.bool_:
         return bool(abs(value))
     _require_fit(value, dtype)
-    return value if dtype.is_floating_point else as_integer(value)
+    if isinstance(value, complex) and not dtype.is_complex:
+        value = value.real
+    return value if is_inexact(dtype) else as_integer(value)
 
 
 def require_storable(number: float, dtype: _types.dtype) -> None:

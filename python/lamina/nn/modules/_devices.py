@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lamina import _C
-from lamina._complex import ComplexTensor
 from lamina.nn.parameter import Parameter
 
 # Containers may hold themselves, so the search for tensors stops at this depth.
@@ -16,8 +15,6 @@ def tensors_in(value: object, depth: int = 0) -> Iterator[tuple[str, _C.TensorBa
     """Each tensor in nested lists, tuples and dicts, with the subscripts that lead to it."""
     if isinstance(value, _C.TensorBase):
         yield "", value
-    elif isinstance(value, ComplexTensor):
-        yield "", value._pairs
     elif isinstance(value, list | tuple | dict) and depth < _DEEPEST_CONTAINER:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             for path, tensor in tensors_in(item, depth + 1):
@@ -26,7 +23,7 @@ def tensors_in(value: object, depth: int = 0) -> Iterator[tuple[str, _C.TensorBa
 
 def mark_constants(value: object) -> None:
     """Lets the gradient-free tensors in an attribute follow the data to other devices."""
-    if isinstance(value, (_C.TensorBase, ComplexTensor, list, tuple, dict)):
+    if isinstance(value, (_C.TensorBase, list, tuple, dict)):
         for _, tensor in tensors_in(value):
             if not tensor.requires_grad and not isinstance(tensor, Parameter):
                 _C.mark_constant(tensor)

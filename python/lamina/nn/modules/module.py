@@ -12,7 +12,6 @@ from lamina import _C
 from lamina._capture import _mode
 from lamina._capture._function import CompiledFunction
 from lamina._capture._staging import callee
-from lamina._complex import ComplexTensor
 from lamina._core import _types
 from lamina._core._hooks import RemovableHandle
 from lamina._core._tensor import Tensor
@@ -167,8 +166,7 @@ class Module(Stateful):
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that follows `to()` but is not trained, and is saved if `persistent`."""
         self._check_new_name("buffer", "_buffers", name)
-        if not isinstance(tensor, ComplexTensor):
-            self._check_type("buffer", name, tensor, Tensor)
+        self._check_type("buffer", name, tensor, Tensor)
         self._buffers[name] = tensor
         if persistent:
             self._non_persistent_buffers_set.discard(name)
@@ -435,7 +433,7 @@ class Module(Stateful):
             is_image = memory_format is not None and tensor.ndim in (4, 5)
             return tensor.to(
                 device=device,
-                dtype=dtype if tensor.is_floating_point() else None,
+                dtype=dtype if tensor.is_floating_point() or tensor.is_complex() else None,
                 non_blocking=non_blocking,
                 memory_format=memory_format if is_image else _types.preserve_format,
             )
