@@ -54,7 +54,12 @@ std::shared_ptr<Tape> OpenTapes::FindPreceding(const TensorImpl& tensor, Access 
     // A tape of this thread that is busy is what has called this code.
     const bool is_caller =
         tape->holder_ == std::this_thread::get_id() && (tape->IsHeld() || tape->IsTrying());
-    if (!is_caller && tape->Precedes(*tensor.storage, access)) return tape;
+    if ((is_caller && interrupting_op_.empty()) || !tape->Precedes(*tensor.storage, access))
+      continue;
+    Require(!is_caller, ErrorKind::kRuntime, interrupting_op_, ": its function uses a tensor of ",
+            tensor.type(), " that the compiled call around it also ",
+            tape->Writes(*tensor.storage) ? "writes" : "reads", "; pass that as an argument");
+    return tape;
   }
   return nullptr;
 }

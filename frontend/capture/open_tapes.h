@@ -23,6 +23,16 @@ class OpenTapes {
       ClaimFromOthers(tensor, access);
   }
 
+  // While one exists, this thread runs the user's code in the middle of a graph. The tensors of
+  // that graph's call are then between two states, so using one raises.
+  class MidGraph {
+   public:
+    explicit MidGraph(std::string_view op) : op_(interrupting_op_, op) {}
+
+   private:
+    Override<std::string_view> op_;
+  };
+
  private:
   static std::shared_ptr<Tape> FindPreceding(const TensorImpl& tensor, Access access);
   static void ClaimFromOthers(const TensorImpl& tensor, Access access);
@@ -30,6 +40,7 @@ class OpenTapes {
   static void ForgetOtherThreads();
 
   static inline int count_ = 0;
+  static inline constinit thread_local std::string_view interrupting_op_;
 };
 
 }  // namespace lamina::frontend

@@ -91,7 +91,8 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
   const SourceLine* line = CurrentLineInLayer();
   const int64_t earlier_risk = risks_.latest;
   const size_t first_op = recording_.trace().ops.size();
-  if (is_trying_ && op.has_effect) Break(Str("`", op.name, "` must run on every rank or on none"));
+  if (is_trying_ && op.kind == ir::OpKind::kCollective)
+    Break(Str("`", op.name, "` must run on every rank or on none"));
   for (const Tensor& result : results) {
     if (is_trying_) RequireMayWrite(*result->storage);
     // Shared memory must not stay on the tape, as it would if the op raised below.

@@ -134,7 +134,9 @@ TracedCall Tracer::Trace(const std::function<void(const std::shared_ptr<Tracer>&
   const frontend::Trace& trace = recording.trace();
   for (const frontend::Trace::Op& op : trace.ops) {
     Require(!op.def->has_effect, ErrorKind::kNotImplemented, "a program cannot hold ", op.def->name,
-            At(op.line), ", which acts on the process that runs it");
+            At(op.line),
+            op.def->kind == ir::OpKind::kHost ? ", which is written in Python"
+                                              : ", which acts on the process that runs it");
     Require(op.def->name != "map_slots", ErrorKind::kNotImplemented,
             "a program cannot hold the MapTensor", At(op.line),
             ", whose keys live in this process");

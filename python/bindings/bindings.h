@@ -21,6 +21,7 @@ void BindStaging(py::module_& module);
 void BindHost(py::module_& module);
 void BindImages(py::module_& module);
 void BindCuda(py::module_& module);
+void BindLibrary(py::module_& module);
 void BindMapTensor(py::module_& module);
 void BindDistributed(py::module_& parent);
 

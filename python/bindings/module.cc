@@ -67,6 +67,7 @@ PYBIND11_MODULE(_C, module) {
   BindHost(module);
   BindImages(module);
   BindCuda(module);
+  BindLibrary(module);
   BindMapTensor(module);
   BindDistributed(module);
   BindSettings(module);

@@ -83,9 +83,11 @@ if TYPE_CHECKING:
     from lamina import hub as hub
     from lamina import jit as jit
     from lamina import kvstore as kvstore
+    from lamina import library as library
     from lamina import linalg as linalg
     from lamina import multiprocessing as multiprocessing
     from lamina import nn as nn
+    from lamina import ops as ops
     from lamina import optim as optim
     from lamina import profiler as profiler
     from lamina import random as random

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lamina._C import library as library
 from lamina._C import monitor as monitor
 from lamina._C import replay as replay
 from lamina._core._tensor import Tensor as Tensor  # The class that the core makes its results in.
