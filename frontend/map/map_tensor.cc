@@ -126,7 +126,7 @@ void MapTensor::Erase(const Tensor& keys) {
 
 Tensor MapTensor::Contains(const Tensor& keys) {
   const Tensor slots = Present(table_.Find(Flattened(keys)));
-  return Reshape(Apply(ir::kNe, {slots, WrapNumber(ir::kNoSlot)}).front(), keys->sizes());
+  return Reshape(Apply(ir::kNe, {slots, WrapNumber(runtime::kNoSlot)}).front(), keys->sizes());
 }
 
 Tensor MapTensor::Keys(Selection selection) const {

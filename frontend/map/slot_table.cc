@@ -16,11 +16,11 @@ constexpr int64_t kLeastCapacity = 64;
 
 // The operand of `map_slots`. It keeps the index alive for as long as a tape may run the op.
 struct Request : ForeignMemory {
-  Request(std::shared_ptr<ir::KeyIndex> owner, int64_t capacity)
+  Request(std::shared_ptr<runtime::KeyIndex> owner, int64_t capacity)
       : index(std::move(owner)), words{index->id(), capacity} {}
   bool IsReachable() const override { return false; }
 
-  std::shared_ptr<ir::KeyIndex> index;
+  std::shared_ptr<runtime::KeyIndex> index;
   std::array<int64_t, 2> words;
 };
 
@@ -127,7 +127,7 @@ void SlotTable::Compact(int64_t key_count) {
   const Override at_once(CurrentModes().tape, nullptr);
   std::vector<int64_t> kept = SlotsWhere([](int64_t flags) { return flags != 0; });
   std::vector<int64_t> keys = index_->KeysAt(kept);
-  kept.insert(kept.begin(), ir::kNoSlot);
+  kept.insert(kept.begin(), runtime::kNoSlot);
   // A new capacity can cost a compilation, so it shrinks only by much.
   const int64_t wanted = CapacityFor(std::ssize(kept) + key_count);
   const int64_t new_capacity =
@@ -135,7 +135,7 @@ void SlotTable::Compact(int64_t key_count) {
   if (std::ssize(kept) == index_->extent()) {
     return Resize(new_capacity, nullptr);
   }
-  std::shared_ptr<ir::KeyIndex> index = ir::KeyIndex::Create();
+  std::shared_ptr<runtime::KeyIndex> index = runtime::KeyIndex::Create();
   index->Reserve(keys, new_capacity);
   Resize(new_capacity,
          CopyFromHost(kept.data(), DType::kInt64, {std::ssize(kept)}, DType::kInt64, device()));

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "frontend/tensor/tensor.h"
-#include "ir/ops/map/key_index.h"
 #include "ir/ops/map/map_ops.h"
+#include "runtime/cpu/routines/key_index.h"
 
 namespace lamina::frontend {
 
@@ -56,7 +56,7 @@ class SlotTable {
   // Keeps the rows at `kept`, or all if that is null.
   void Resize(int64_t new_capacity, const Tensor& kept);
 
-  std::shared_ptr<ir::KeyIndex> index_ = ir::KeyIndex::Create();
+  std::shared_ptr<runtime::KeyIndex> index_ = runtime::KeyIndex::Create();
   std::shared_ptr<Column> flags_;
   std::vector<std::weak_ptr<Column>> columns_;
   int64_t epoch_ = 0;

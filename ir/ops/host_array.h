@@ -1,4 +1,4 @@
-// What the records of ops that run along a dimension on the host have in common.
+// What the records of reductions, scans and sorts have in common.
 #pragma once
 
 #include "ir/ops/op_def.h"

@@ -9,6 +9,7 @@
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
 #include "ir/ops/reductions.h"
+#include "runtime/cpu/routines/lanes.h"
 
 namespace lamina::ir {
 namespace {
@@ -78,19 +79,8 @@ Values SplitCumprod(const Call& c) {
 }
 
 void RunExtremes(const Signature& op, HostArrays arrays) {
-  const Reduction reduction = op.Flag("largest") ? Reduction::kMax : Reduction::kMin;
-  ForEachLane(arrays, LaneDim(op), [&](HostArrays lanes) {
-    int64_t best = 0;
-    for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) {
-      const Number value = Load(lanes[0], i);
-      if (std::isnan(value.ToDouble()) ||
-          Combine(reduction, value, Load(lanes[0], best)) == value) {
-        best = i;
-      }
-      Store(Load(lanes[0], best), lanes[1], i);
-      Store(best, lanes[2], i);
-    }
-  });
+  const runtime::Fold fold = op.Flag("largest") ? runtime::Fold::kMax : runtime::Fold::kMin;
+  ForEachLane(arrays, LaneDim(op), [&](HostArrays lanes) { runtime::RunningExtreme(lanes, fold); });
 }
 
 // The greatest or least element so far, and its last position.

@@ -4,20 +4,23 @@
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
 #include "ir/ops/views.h"
+#include "runtime/cpu/routines/lanes.h"
 
 namespace lamina::ir {
 namespace {
 
-Reduction ReductionOf(const Signature& op) {
+using runtime::Fold;
+
+Fold FoldOf(const Signature& op) {
   const std::string& name = op.Text("reduce");
-  if (name == "prod") return Reduction::kProduct;
+  if (name == "prod") return Fold::kProduct;
   op.Require(name == "amax" || name == "amin", "the reduction is prod, amax or amin, but got ",
              name);
-  return name == "amax" ? Reduction::kMax : Reduction::kMin;
+  return name == "amax" ? Fold::kMax : Fold::kMin;
 }
 
 Types InferFold(const Signature& op) {
-  ReductionOf(op);
+  FoldOf(op);
   const TensorType& table = op.type(0);
   const TensorType& index = op.type(1);
   const TensorType& source = op.type(2);
@@ -32,18 +35,8 @@ Types InferFold(const Signature& op) {
 }
 
 void RunFold(const Signature& op, HostArrays arrays) {
-  const Reduction reduction = ReductionOf(op);
-  std::vector<Number> totals;
-  ForEachLane(arrays, LaneDim(op), [&](HostArrays lanes) {
-    totals.clear();
-    for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) totals.push_back(Load(lanes[0], i));
-    for (int64_t i = 0; i < lanes[1].sizes[0]; ++i) {
-      const int64_t at = Load(lanes[1], i).ToInt();
-      if (at < 0 || at >= std::ssize(totals)) continue;
-      totals[at] = Combine(reduction, totals[at], Load(lanes[2], i));
-    }
-    for (int64_t i = 0; i < std::ssize(totals); ++i) Store(totals[i], lanes[3], i);
-  });
+  const Fold fold = FoldOf(op);
+  ForEachLane(arrays, LaneDim(op), [&](HostArrays lanes) { runtime::ScatterFold(lanes, fold); });
 }
 
 Values FoldGradient(const Backward& b) {
@@ -55,7 +48,7 @@ Values FoldGradient(const Backward& b) {
   const auto count = [&](Value in_table, Value in_source) {
     return ScatterAdd(Cast(in_table, DType::kInt64), Cast(in_source, DType::kInt64), axes, {index});
   };
-  if (ReductionOf(b) != Reduction::kProduct) {
+  if (FoldOf(b) != Fold::kProduct) {
     // Ties share the gradient evenly.
     const Value table_wins = Eq(table, b.output());
     const Value source_wins = Eq(source, at_source(b.output()));

@@ -2,12 +2,11 @@
 // order.
 #include "ir/ops/sort.h"
 
-#include <cmath>
-
 #include "ir/ops/creation.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
 #include "ir/ops/scalar_math.h"
+#include "runtime/cpu/routines/lanes.h"
 
 namespace lamina::ir {
 namespace {
@@ -54,35 +53,9 @@ const OpDef& kSort = Define({
         },
 });
 
-// An integer that compares as the value sorts.
-int64_t SearchKey(Number value, DType dtype) {
-  if (dtype == DType::kUInt64) return value.ToInt() ^ std::numeric_limits<int64_t>::min();
-  if (!value.is_float()) return value.ToInt();
-  const double x = value.ToDouble();
-  if (std::isnan(x)) return std::numeric_limits<int64_t>::max();
-  const auto magnitude = std::bit_cast<int64_t>(std::abs(x));
-  return x < 0 ? -magnitude : magnitude;
-}
-
 void RunSearch(const Signature& op, HostArrays arrays) {
-  const bool right = op.Flag("right");
-  ForEachLane(arrays, op.type(0).rank() - 1, [&](HostArrays lanes) {
-    for (int64_t i = 0; i < lanes[1].sizes[0]; ++i) {
-      const int64_t key = SearchKey(Load(lanes[1], i), lanes[1].dtype);
-      int64_t low = 0;
-      int64_t high = lanes[0].sizes[0];
-      while (low < high) {
-        const int64_t middle = low + ((high - low) / 2);
-        const int64_t other = SearchKey(Load(lanes[0], middle), lanes[0].dtype);
-        if (other < key || (right && other == key)) {
-          low = middle + 1;
-        } else {
-          high = middle;
-        }
-      }
-      Store(low, lanes[2], i);
-    }
-  });
+  ForEachLane(arrays, op.type(0).rank() - 1,
+              [&](HostArrays lanes) { runtime::SearchSorted(lanes, op.Flag("right")); });
 }
 
 // (sorted [..., n], values [..., m]): how many entries lie before each value, with its equals if

@@ -3,10 +3,9 @@
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
-#include "ir/ops/host_array.h"
-#include "ir/ops/map/key_index.h"
 #include "ir/ops/random.h"
 #include "ir/ops/views.h"
+#include "runtime/cpu/routines/key_index.h"
 
 namespace lamina::ir {
 namespace {
@@ -15,6 +14,8 @@ using map_flags::kChanged;
 using map_flags::kExported;
 using map_flags::kPresent;
 using map_flags::kStored;
+using runtime::KeyIndex;
+using runtime::kNoSlot;
 
 void RequireVector(const Signature& op, size_t operand) {
   op.Require(op.type(operand).dtype == DType::kInt64 && op.type(operand).rank() == 1,

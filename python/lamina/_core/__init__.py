@@ -18,6 +18,7 @@ from lamina._core._functions.linalg_aliases import *
 from lamina._core._functions.mathematics import *
 from lamina._core._functions.products import *
 from lamina._core._functions.rearranging import *
+from lamina._core._functions.recurrent import *
 from lamina._core._functions.reductions import *
 from lamina._core._functions.sampling import *
 from lamina._core._functions.scans import *

@@ -50,6 +50,37 @@ def eigen_parts(m, a):
     return values, abs(vectors)
 
 
+def lu_in_numpy(a):
+    rows, rank = len(a), min(a.shape)
+    order, both = np.arange(rows), a.copy()
+    for k in range(rank):
+        pivot = k + np.argmax(abs(both[k:, k]))
+        order[[k, pivot]], both[[k, pivot]] = order[[pivot, k]], both[[pivot, k]]
+        both[k + 1 :, k] /= both[k, k]
+        both[k + 1 :, k + 1 :] -= np.outer(both[k + 1 :, k], both[k, k + 1 :])
+    lower = np.tril(both[:, :rank], -1) + np.eye(rows, rank)
+    return np.eye(rows)[:, order], lower, np.triu(both[:rank])
+
+
+def lu(name, *shape):
+    return Case(
+        name,
+        lambda torch, a: torch.linalg.lu(a),
+        lu_in_numpy,
+        [real(*shape)],
+        WIDE_FLOATS,
+        tolerance=8,
+    )
+
+
+def lu_solutions(torch, a, b):
+    factors = torch.linalg.lu_factor(a)
+    return [
+        torch.linalg.lu_solve(*factors, b, left=left, adjoint=adjoint)
+        for left, adjoint in ((True, False), (True, True), (False, False))
+    ]
+
+
 def parts(z):
     return z.real, z.imag
 
@@ -190,6 +221,18 @@ CASES = [
     alike("qr_wide", lambda m, a: m.linalg.qr(a), real(2, 4)),
     alike("qr_complete", lambda m, a: m.linalg.qr(a, "complete"), *TALL_AND_WIDE, gradient=False),
     alike("svd", singular_parts, *TALL_AND_WIDE),
+    alike("svd_wide", singular_parts, real(2, 4)),
+    lu("lu", 4, 4),
+    lu("lu_tall", 4, 2),
+    lu("lu_wide", 3, 4),
+    Case(
+        "lu_solve",
+        lu_solutions,
+        lambda a, b: (np.linalg.solve(a, b), np.linalg.solve(a.mT, b), b @ np.linalg.inv(a)),
+        [(regular(2, 3, 3), real(3, 3)), (regular(3, 3), real(2, 3, 3))],
+        WIDE_FLOATS,
+        tolerance=8,
+    ),
     alike(
         "svd_full", full_svd, *TALL_AND_WIDE, RANK_ONE, exactly(np.zeros((2, 3))), gradient=False
     ),
@@ -198,6 +241,7 @@ CASES = [
     ),
     alike("eigh", eigen_parts, real(2, 4, 4)),
     alike("pinv", lambda m, a: m.linalg.pinv(a), *TALL_AND_WIDE),
+    alike("pinv_repeated", lambda m, a: m.linalg.pinv(a), exactly(np.eye(2, 3), smooth=True)),
     alike(
         "matrix_rank", lambda m, a: m.linalg.matrix_rank(a), real(2, 3, 4), RANK_ONE, result="int64"
     ),

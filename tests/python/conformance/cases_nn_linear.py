@@ -1,4 +1,4 @@
-"""Linear maps, convolutions and embeddings."""
+"""Linear maps, convolutions, embeddings and recurrent cells."""
 
 import numpy as np
 
@@ -25,7 +25,42 @@ def bags(reduce, rows_of_bags):
 
 OFFSETS = exactly([0, 2, 2, 5], "int64")
 
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm_step(from_input, from_hidden, hidden):
+    admit, forget, candidate, emit = np.split(from_input + from_hidden, 4, -1)
+    memory = sigmoid(forget) * -hidden + sigmoid(admit) * np.tanh(candidate)
+    return sigmoid(emit) * np.tanh(memory), memory
+
+
+def gru_step(from_input, from_hidden, hidden):
+    reset, update, _ = np.split(sigmoid(from_input + from_hidden), 3, -1)
+    candidate = np.tanh(from_input[:, -3:] + reset * from_hidden[:, -3:])
+    return (1 - update) * candidate + update * hidden
+
+
+def cell(name, gates, step):
+    def run(torch, x, hidden, *weights):
+        return getattr(torch, name)(x, (hidden, -hidden) if gates == 4 else hidden, *weights)
+
+    shapes = (2, 2), (2, 3), (3 * gates, 2), (3 * gates, 3)
+    return Case(
+        name,
+        run,
+        lambda x, hidden, a, b: step(x @ a.T, hidden @ b.T, hidden),
+        [tuple(real(*shape, low=-1, high=1) for shape in shapes)],
+        tolerance=4,
+    )
+
+
 CASES = [
+    cell("lstm_cell", 4, lstm_step),
+    cell("gru_cell", 3, gru_step),
+    cell("rnn_tanh_cell", 1, lambda a, b, _: np.tanh(a + b)),
+    cell("rnn_relu_cell", 1, lambda a, b, _: np.maximum(a + b, 0)),
     Case(
         "linear",
         functional("linear"),

@@ -190,9 +190,18 @@ CASES = [
     ),
     Case(
         "cdist",
-        lambda torch, a, b: (torch.cdist(a, b), torch.cdist(a, b, 1)),
-        lambda a, b: [p_norm(a[..., None, :] - b[..., None, :, :], p, -1) for p in (2, 1)],
+        lambda torch, a, b: [torch.cdist(a, b, p) for p in (2, 1, 3, np.inf)],
+        lambda a, b: [
+            p_norm(a[..., None, :] - b[..., None, :, :], p, -1) for p in (2, 1, 3, np.inf)
+        ],
         [(real(2, 27, 3), real(4, 3)), (real(2, 3), real(4, 3))],
+        WIDE_FLOATS,
+    ),
+    Case(
+        "cdist_of_few",
+        lambda torch, a, b: (torch.cdist(a, b), torch.cdist(a, b, 0)),
+        lambda a, b: [np.linalg.norm(a[:, None] - b[..., None, :, :], p, -1) for p in (2, 0)],
+        [(real(2, 3), real(2, 4, 3))],
         WIDE_FLOATS,
     ),
     Case(

@@ -156,6 +156,27 @@ def test_ir_written_by_hand_is_a_program(run):
 
 
 @pytest.mark.parametrize(
+    ("op", "results", "expected"),
+    [
+        ("qr", 1, [[0, -1], [-1, 0], [-3, 0], [0, -2]]),
+        ("complete_basis", 1, [[0, -1], [-1, 0]]),
+        ("svd", 1, [[0, 1], [1, 0], [1, 0], [0, 1], [3, 2]]),
+        ("determinant", 2, [-6, np.log(6)]),
+    ],
+)
+def test_the_stacked_factors_of_stored_programs(run, op, results, expected):
+    unknown = ", ".join(["!lamina.unknown"] * results)
+    Path("old.mlir").write_text(f"""
+        func.func @old(%x: tensor<2x2xf32>) -> !lamina.unknown {{
+          %0:{results} = lamina.apply {op}(%x) : (tensor<2x2xf32>) -> ({unknown})
+          return %0#0 : !lamina.unknown
+        }}""")
+    run("compile old.mlir -o old.lamina")
+    result = lamina.load_program("old.lamina")(lamina.tensor([[0.0, 2], [3, 0]]))
+    np.testing.assert_allclose(result, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
     ("line", "excerpt", "message"),
     [
         ("net.py:wrong --input f32[2,3]", ["return 1 + x @ x", " " * 11 + "^^^^^"], "matmul"),

@@ -7,25 +7,24 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from lamina import _C
 from lamina._core import _types
 from lamina._core._functions import products, views
-from lamina._core._functions.creation import eye
 from lamina._core._functions.products import matmul
-from lamina._core._functions.rearranging import cat
 from lamina._core._functions.statistics import vector_norm
-from lamina._core._functions.support import Dims, cast, ops, store, widened, wrap_dims
+from lamina._core._functions.support import Dims, Operand, cast, ops, store, widened, wrap_dims
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
 
 __all__ = [
-    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "matmul",
-    "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet",
-    "solve", "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cross", "det", "diagonal", "eigh", "eigvalsh", "inv", "lu",
+    "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot",
+    "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "vecdot",
+    "vector_norm",
 ]  # fmt: skip
 
 # A matrix is found to be singular while a graph runs, which raises plain RuntimeError.
@@ -37,6 +36,21 @@ class QR(NamedTuple):
 
     Q: Tensor
     R: Tensor
+
+
+class LU(NamedTuple):
+    """`A = P @ L @ U`."""
+
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+
+class LUFactor(NamedTuple):
+    """`L` and `U` in one matrix, and the row, counted from 1, that each step has exchanged."""
+
+    LU: Tensor
+    pivots: Tensor
 
 
 class SVD(NamedTuple):
@@ -61,62 +75,55 @@ class Slogdet(NamedTuple):
     logabsdet: Tensor
 
 
-def _sizes(name: str, A: Tensor, square: bool = False) -> tuple[int, int]:
-    if A.ndim < 2 or not A.dtype.is_floating_point or (square and A.size(-1) != A.size(-2)):
-        raise RuntimeError(
-            f"linalg.{name}: expected {'square ' * square}floating-point matrices, but got "
-            f"{A.dtype} of shape {list(A.shape)}"
-        )
-    return A.size(-2), A.size(-1)
+def _outs[T: tuple[Tensor, ...]](
+    kind: Callable[..., T], results: Sequence[Tensor], out: Sequence[Tensor] | None
+) -> T:
+    """Honours `out=` for several results."""
+    targets = [None] * len(results) if out is None else out
+    return kind(*[store(result, target) for result, target in zip(results, targets, strict=True)])
 
 
-def _identity_like(A: Tensor) -> Tensor:
-    return eye(A.size(-1), dtype=A.dtype, device=A.device).expand(A.shape)
-
-
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    """A product of equally long batches that autocast leaves alone."""
-    return ops.gemm(a, b)
+def _choice(name: str, value: str, *allowed: str) -> str:
+    if value not in allowed:
+        raise RuntimeError(f"linalg.{name} must be one of {allowed}, but got {value!r}")
+    return value
 
 
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     """The `X` with `A @ X = B`, or with `X @ A = B` if not `left`. `B` may hold vectors."""
-    _sizes("solve", A, square=True)
     if not left:
-        return store(solve(A.mT, B.mT).mT, out)
+        return store(ops.solve(A.mT, B.mT).mT, out)
     is_vector = B.ndim == 1 or B.shape == A.shape[:-1]
-    columns = B[..., None] if is_vector else B
-    batch = views.broadcast_shapes(A.shape[:-2], columns.shape[:-2])
-    X = ops.solve(A.expand(*batch, -1, -1), columns.expand(*batch, -1, -1))
-    return store(X[..., 0] if is_vector else X, out)
+    return store(ops.solve(A, B[..., None])[..., 0] if is_vector else ops.solve(A, B), out)
 
 
 def solve_triangular(
-    A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+    A: Tensor,
+    B: Tensor,
+    *,
+    upper: bool,
+    left: bool = True,
+    unitriangular: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`solve` with one triangle of `A`, and with ones on the diagonal if `unitriangular`."""
-    _sizes("solve_triangular", B)
-    A = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
-    A = A + _identity_like(A) if unitriangular else A
-    batch = views.broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    return solve(A, B.expand(*batch, -1, -1), left=left)
+    return store(ops.solve_triangular(A, B, upper, unitriangular, left), out)
 
 
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse. A singular matrix raises."""
-    _sizes("inv", A, square=True)
-    return store(ops.solve(A, _identity_like(A)), out)
+    return store(ops.inv(A), out)
 
 
 def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The determinant. Its gradient at a singular matrix raises."""
-    return store(_C.ops.determinant(A)[0][..., 0], out)
+    """The determinant."""
+    return store(_C.ops.det(A)[0], out)
 
 
-def slogdet(A: Tensor) -> Slogdet:
+def slogdet(A: Tensor, *, out: Sequence[Tensor] | None = None) -> Slogdet:
     """The determinant's sign, and the logarithm of its magnitude."""
-    both, sign = _C.ops.determinant(A)
-    return Slogdet(sign, both[..., 1])
+    _, logarithm, sign = _C.ops.det(A)
+    return _outs(Slogdet, (sign, logarithm), out)
 
 
 def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
@@ -124,89 +131,84 @@ def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Te
     return store(ops.cholesky(A.mT).mT if upper else ops.cholesky(A), out)
 
 
-def _completed(basis: Tensor) -> Tensor:
-    """Adds orthonormal columns until the matrix is square. They carry no gradient."""
-    return cat([basis, ops.complete_basis(basis.detach())[..., basis.size(-1) :]], -1)
+def lu(A: Tensor, *, pivot: bool = True, out: Sequence[Tensor] | None = None) -> LU:
+    """A permutation, a lower and an upper triangular factor. Without `pivot`, `P` is empty."""
+    P, L, U = _C.ops.lu(A, pivot)
+    return _outs(LU, (P if pivot else A.new_empty(0), L, U), out)
 
 
-def qr(A: Tensor, mode: str = "reduced") -> QR:
+def lu_factor(A: Tensor, *, pivot: bool = True, out: Sequence[Tensor] | None = None) -> LUFactor:
+    """What `lu_solve` takes. A singular matrix raises."""
+    return _outs(LUFactor, _C.ops.lu_factor(A, pivot), out)
+
+
+def lu_solve(
+    LU: Tensor,
+    pivots: Tensor,
+    B: Tensor,
+    *,
+    left: bool = True,
+    adjoint: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`solve` for the matrix that `lu_factor` has factored, or with `adjoint` for its transpose."""
+    if left:
+        return store(ops.lu_solve(LU, pivots, B, adjoint), out)
+    return store(ops.lu_solve(LU, pivots, B.mT, not adjoint).mT, out)
+
+
+def qr(A: Tensor, mode: str = "reduced", *, out: Sequence[Tensor] | None = None) -> QR:
     """An orthogonal and an upper triangular factor. "complete" makes Q square; "r" omits it."""
-    rows, columns = _sizes("qr", A)
-    if mode not in ("reduced", "complete", "r"):
-        raise RuntimeError(f"linalg.qr: mode must be 'reduced', 'complete' or 'r', not {mode!r}")
-    Q, R = ops.qr(A[..., :rows]).split([rows, min(rows, columns)], -2)
-    if columns > rows:
-        R = cat([R, _product(Q.mT, A[..., rows:])], -1)
-    elif mode == "complete" and rows > columns:
-        if Q.requires_grad:
-            raise RuntimeError("linalg.qr: the complete Q of a tall matrix is not differentiable")
-        Q, R = _completed(Q), cat([R, R.new_zeros((*R.shape[:-2], rows - columns, columns))], -2)
-    return QR(A.new_empty(0) if mode == "r" else Q.clone(), R.clone())
+    Q, R = _C.ops.linalg_qr(A, _choice("qr: mode", mode, "reduced", "complete", "r") == "complete")
+    return _outs(QR, (A.new_empty(0) if mode == "r" else Q, R), out)
 
 
-def svd(A: Tensor, full_matrices: bool = True) -> SVD:
+def svd(A: Tensor, full_matrices: bool = True, *, out: Sequence[Tensor] | None = None) -> SVD:
     """The singular value decomposition; with `full_matrices`, U and Vh are square."""
-    rows, columns = _sizes("svd", A)
-    if rows < columns:
-        V, S, Uh = svd(A.mT, full_matrices)
-        return SVD(Uh.mT, S, V.mT)
-    U, V, S = (part.clone() for part in ops.svd(A).split([rows, columns, 1], -2))
-    return SVD(_completed(U) if full_matrices and rows > columns else U, S[..., 0, :], V.mT)
+    return _outs(SVD, _C.ops.linalg_svd(A, full_matrices), out)
 
 
-def svdvals(A: Tensor) -> Tensor:
+def svdvals(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The singular values, in descending order."""
-    return svd(A, full_matrices=False).S
+    return store(svd(A, full_matrices=False).S, out)
 
 
-def eigh(A: Tensor, UPLO: str = "L") -> Eigh:
+def eigh(A: Tensor, UPLO: str = "L", *, out: Sequence[Tensor] | None = None) -> Eigh:
     """The eigendecomposition of the symmetric matrix with the lower or "U"pper triangle of `A`."""
-    _sizes("eigh", A, square=True)
-    if UPLO.upper() not in ("L", "U"):
-        raise RuntimeError(f"linalg.eigh: UPLO must be 'L' or 'U', but got {UPLO!r}")
-    wide = (A if UPLO.upper() == "L" else A.mT).double()
-    # The values come from one triangle, but the gradient is that of a symmetric matrix.
-    mean, fixed = (wide + wide.mT) / 2, wide.detach()
-    symmetric = fixed.tril() + fixed.tril(-1).mT + (mean - mean.detach()).nan_to_num()
-    # Shifted until it is positive-definite, the matrix has its eigenvalues as singular values.
-    shift = 2 * vector_norm(symmetric.detach(), dim=(-2, -1), keepdim=True)
-    U, S, _ = svd(symmetric + shift * _identity_like(wide))
-    return Eigh(cast((S - shift[..., 0]).flip(-1), A.dtype), cast(U.flip(-1), A.dtype))
+    is_lower = _choice("eigh: UPLO", UPLO.upper(), "L", "U") == "L"
+    return _outs(Eigh, _C.ops.linalg_eigh(A if is_lower else A.mT), out)
 
 
-def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
+def eigvalsh(A: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
     """The eigenvalues of a symmetric matrix, in ascending order."""
-    return eigh(A, UPLO).eigenvalues
+    return store(eigh(A, UPLO).eigenvalues, out)
 
 
-def _is_significant(A: Tensor, S: Tensor, atol: float | None, rtol: float | None) -> Tensor:
+def _tolerances(A: Tensor, atol: Operand | None, rtol: Operand | None) -> tuple[Operand, Operand]:
+    """By default, what rounding may have made of zero is left out, unless `atol` is positive."""
     if rtol is None:
-        rtol = 0 if atol else _types.finfo(A.dtype).eps * max(A.shape[-2:])
-    return (S[..., :1] * rtol).clamp_min(atol or 0) < S
+        rounding = (
+            _types.finfo(A.dtype).eps * max(A.shape[-2:])
+            if A.ndim > 1 and A.is_floating_point()
+            else 0
+        )
+        rtol = rounding if atol is None else (atol <= 0) * rounding
+    return 0 if atol is None else atol, rtol
 
 
-def matrix_rank(A: Tensor, *, atol: float | None = None, rtol: float | None = None) -> Tensor:
+def matrix_rank(A: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None) -> Tensor:
     """How many singular values exceed both `atol` and `rtol` times the largest."""
-    return _is_significant(A, svdvals(A.detach()), atol, rtol).sum(-1)
+    return ops.matrix_rank(A, *_tolerances(A, atol, rtol))
 
 
-def pinv(A: Tensor, *, atol: float | None = None, rtol: float | None = None) -> Tensor:
+def pinv(A: Tensor, *, atol: Operand | None = None, rtol: Operand | None = None) -> Tensor:
     """The pseudo-inverse, from the singular values that `matrix_rank` counts."""
-    U, S, Vh = svd(widened(A), full_matrices=False)
-    divisors = S.where(_is_significant(A, S, atol, rtol), math.inf)
-    return cast(_product(Vh.mT / divisors[..., None, :], U.mT), A.dtype)
+    return ops.pinv(A, *_tolerances(A, atol, rtol))
 
 
 def matrix_power(A: Tensor, n: int) -> Tensor:
     """The product of `n` copies of the matrix, or for negative `n` of its inverse."""
-    if A.ndim < 2 or A.size(-1) != A.size(-2):
-        raise RuntimeError(f"linalg.matrix_power: expected square matrices, but got {A.shape}")
-    if n < 0:
-        return matrix_power(inv(A), -n)
-    if n < 2:
-        return (A if n else _identity_like(A)).clone()
-    half = matrix_power(A, n // 2)
-    return half @ half @ A if n % 2 else half @ half
+    return ops.matrix_power(A, n)
 
 
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
@@ -245,7 +247,11 @@ def matrix_norm(
     The negative orders take the least column sum, singular value or row sum instead.
     """
     A = cast(A, dtype)
-    _sizes("matrix_norm", A)
+    if A.ndim < 2 or not A.dtype.is_floating_point:
+        raise RuntimeError(
+            f"linalg.matrix_norm: expected floating-point matrices, but got {A.dtype} of shape "
+            f"{list(A.shape)}"
+        )
     if ord == "fro":
         return vector_norm(A, 2, dim, keepdim, out=out)
     if len(dim) != 2 or ord not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -123,25 +124,8 @@ def quantile(
 
     Between elements it is "linear", "lower", "higher", "nearest" or "midpoint".
     """
-    if not input.dtype.is_floating_point or input.numel() == 0:
-        raise RuntimeError("quantile: the input must be floating point and not empty")
-    if interpolation not in ("linear", "lower", "higher", "nearest", "midpoint"):
-        raise RuntimeError(f"quantile: there is no interpolation {interpolation!r}")
-    rows = widened(input.flatten() if dim is None else input.movedim(dim, -1))
-    rows = rows if rows.ndim else rows[None]
-    fractions = q if isinstance(q, _C.TensorBase) else rows.new_tensor(q)
-    check((fractions >= 0) & (fractions <= 1), "quantile: q must be from 0 to 1")
-    rank = widened(fractions).flatten() * (rows.size(-1) - 1)
-    ordered = _first_sorted(rows, -1, False)[0]
-    rounding = {"lower": ops.floor, "higher": ops.ceil, "nearest": ops.round}.get(interpolation)
-    result = ordered[..., (rounding or ops.floor)(rank).long()]
-    if rounding is None:
-        weight = rank - rank.floor() if interpolation == "linear" else 0.5
-        result = ops.lerp(result, ordered[..., rank.ceil().long()], weight)
-    last = ordered[..., -1:]
-    result = cast(ops.where(ops.isnan(last), last, result), input.dtype).movedim(-1, 0)
-    kept = input.detach().amax(dim, keepdim).shape
-    return result.reshape(fractions.shape + kept)
+    fractions = widened(input).new_tensor(q) if isinstance(q, list | tuple) else q
+    return ops.quantile(input, fractions, () if dim is None else (dim,), keepdim, interpolation)
 
 
 def searchsorted(
@@ -201,25 +185,21 @@ def _distinct(
     input: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool
 ) -> Any:
     """Collapses each run of equal elements or slices, after sorting them if asked to."""
-    items = input.detach().flatten() if dim is None else input.detach().movedim(dim, 0)
-    count = items.size(0)
-    rows = items[:, None].flatten(1)
-    order = ops.iota((count,), 0, input.device)
-    if sorts:
-        for column in reversed(rows.unbind(1)):
-            order = order[argsort(column[order])]
-        rows = rows[order]
-    starts_run = rows.new_ones(count, dtype=_types.bool_)
-    starts_run[1:] = (rows[1:] != rows[:-1]).any(1)
-    starts = _C.nonzero(starts_run)[:, 0]
-    values = items[order[starts]]
-    results = [values if dim is None else values.movedim(0, dim)]
-    if return_inverse:
-        inverse = order.scatter(0, order, starts_run.cumsum(0) - 1)
-        results.append(inverse.view(input.shape) if dim is None else inverse)
+    columns = 1
+    if dim is not None:
+        dim = _C.wrap_dim(dim, input.ndim)
+        columns = math.prod(size for other, size in enumerate(input.shape) if other != dim)
+    is_start, items, *details = _C.ops.runs(
+        input.detach(),
+        () if dim is None else (dim,),
+        columns * sorts,
+        return_inverse,
+        return_counts,
+    )
+    starts = _C.nonzero(is_start)[:, 0]
+    results = [items[starts].movedim(0, dim) if dim else items[starts], *details]
     if return_counts:
-        run = starts_run.cumsum(0) - 1
-        results.append(run.new_zeros(count).index_add(0, run, run.new_ones(count))[run[starts]])
+        results[-1] = results[-1][starts]
     return tuple(results) if len(results) > 1 else results[0]
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 from lamina._core import _types
 from lamina._core._functions.reductions import reduced_over
 from lamina._core._functions.support import Dims, NumpyNames, cast, ops, store, widened
-from lamina._core._functions.views import broadcast_shapes
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -136,7 +135,7 @@ def cdist(
     Euclidean distances among more than 25 rows come from a matrix product, which is faster but
     cancels for near rows; "use_mm_for_euclid_dist" and "donot_use_mm_for_euclid_dist" choose.
     """
-    if min(x1.ndim, x2.ndim) < 2 or x1.size(-1) != x2.size(-1) or p < 0:
+    if min(x1.ndim, x2.ndim) < 2 or not p >= 0:
         raise RuntimeError(f"cdist: cannot compare {list(x1.shape)} and {list(x2.shape)}, p={p}")
     uses_product = {
         "use_mm_for_euclid_dist_if_necessary": max(x1.size(-2), x2.size(-2)) > 25,
@@ -145,11 +144,5 @@ def cdist(
     }.get(compute_mode)
     if uses_product is None:
         raise ValueError(f"cdist: there is no compute_mode {compute_mode!r}")
-    a, b = widened(x1), widened(x2)
-    if p != 2 or not uses_product:
-        return cast(vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1), x1.dtype)
-    shape = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    # The plain `gemm`, since autocast would make `matmul` too coarse for a difference.
-    products = ops.gemm(a.expand(*shape, -1, -1), b.expand(*shape, -1, -1).mT)
-    squares = a.square().sum(-1, True) + b.square().sum(-1).unsqueeze(-2) - 2 * products
-    return cast(ops.root(squares.clamp_min(0)), x1.dtype)
+    norm = {0: "0", 1: "1", 2: "product" if uses_product else "2", math.inf: "inf"}.get(p, "p")
+    return ops.cdist(x1, x2, p, norm)

@@ -1,10 +1,11 @@
-"""The arithmetic of recurrent layers: one step of each cell, and the loop over time."""
+"""The op for one step of each recurrent cell, and the loop over time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from lamina import _core
+from lamina import _C, _core
+from lamina._core._functions.support import ops
 from lamina._core._tensor import Tensor
 
 # The hidden state, and for an LSTM the cell state after it. Each is [batch, width].
@@ -14,24 +15,19 @@ type Cell = Callable[[Tensor, Tensor, State], State]
 
 
 def _tanh_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).tanh(),)
+    return (ops.tanh_cell(from_input, from_hidden),)
 
 
 def _relu_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).relu(),)
+    return (ops.relu_cell(from_input, from_hidden),)
 
 
 def _lstm_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    admit, forget, candidate, emit = (from_input + from_hidden).chunk(4, dim=-1)
-    memory = forget.sigmoid() * state[1] + admit.sigmoid() * candidate.tanh()
-    return emit.sigmoid() * memory.tanh(), memory
+    return tuple(_C.ops.lstm_cell(from_input, from_hidden, state[1])[:2])
 
 
 def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    reset, update, candidate = from_input.chunk(3, dim=-1)
-    hidden_reset, hidden_update, hidden_candidate = from_hidden.chunk(3, dim=-1)
-    candidate = (candidate + (reset + hidden_reset).sigmoid() * hidden_candidate).tanh()
-    return (candidate + (update + hidden_update).sigmoid() * (state[0] - candidate),)
+    return tuple(_C.ops.gru_cell(from_input, from_hidden, state[0])[:1])
 
 
 # For each mode: its cell, and how many gates of the hidden size that has.

@@ -58,33 +58,15 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     return converted if has_halves else converted.to(boxes.dtype)
 
 
-def _area(corners: Sequence[Tensor]) -> Tensor:
-    x1, y1, x2, y2 = corners
+def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
+    """The areas of boxes `[..., 4]`. Half types give float32."""
+    x1, y1, x2, y2 = _corners("box_area", boxes, fmt)
     return (x2 - x1) * (y2 - y1)
 
 
-def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
-    """The areas of boxes `[..., 4]`. Half types give float32."""
-    return _area(_corners("box_area", boxes, fmt))
-
-
-def _pairs(
-    name: str, boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy"
-) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
-    """The corners of both, so that they broadcast to `[..., N, M]`."""
-    rows, columns = _corners(name, boxes1, fmt), _corners(name, boxes2, fmt)
-    if min(boxes1.ndim, boxes2.ndim) < 2:
-        raise RuntimeError(
-            f"{name}: boxes must be [..., N, 4] and [..., M, 4], but got {list(boxes1.shape)} and "
-            f"{list(boxes2.shape)}"
-        )
-    return [each.unsqueeze(-1) for each in rows], [each.unsqueeze(-2) for each in columns]
-
-
-def _intersection_and_union(a: Sequence[Tensor], b: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    width, height = ((a[i + 2].minimum(b[i + 2]) - a[i].maximum(b[i])).clamp(min=0) for i in (0, 1))
-    intersection = width * height
-    return intersection, _area(a) + _area(b) - intersection
+def _as_corners(name: str, boxes: Tensor, fmt: str = "xyxy") -> Tensor:
+    require_boxes(name, boxes)
+    return boxes if fmt == "xyxy" else lamina.stack(_corners(name, boxes, fmt), -1)
 
 
 def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
@@ -92,17 +74,14 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
 
     Half types give float32.
     """
-    intersection, union = _intersection_and_union(*_pairs("box_iou", boxes1, boxes2, fmt))
-    return intersection / union
+    return ops.box_iou(*[_as_corners("box_iou", each, fmt) for each in (boxes1, boxes2)], False)
 
 
 def generalized_box_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     """`box_iou`, less the fraction that neither box covers of the smallest one around both."""
-    a, b = _pairs("generalized_box_iou", boxes1, boxes2)
-    intersection, union = _intersection_and_union(a, b)
-    width, height = ((a[i + 2].maximum(b[i + 2]) - a[i].minimum(b[i])).clamp(min=0) for i in (0, 1))
-    hull = width * height
-    return intersection / union - (hull - union) / hull
+    return ops.box_iou(
+        *[_as_corners("generalized_box_iou", each) for each in (boxes1, boxes2)], True
+    )
 
 
 def clip_boxes_to_image(boxes: Tensor, size: Sequence[int]) -> Tensor:

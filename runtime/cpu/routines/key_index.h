@@ -11,7 +11,7 @@
 
 #include "runtime/base/fork_safe_mutex.h"
 
-namespace lamina::ir {
+namespace lamina::runtime {
 
 // No key has it. What is written there is never used.
 inline constexpr int64_t kNoSlot = 0;
@@ -54,4 +54,4 @@ class KeyIndex {
   std::vector<Bucket> buckets_ = std::vector<Bucket>(16);
 };
 
-}  // namespace lamina::ir
+}  // namespace lamina::runtime

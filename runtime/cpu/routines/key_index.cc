@@ -1,4 +1,4 @@
-#include "ir/ops/map/key_index.h"
+#include "runtime/cpu/routines/key_index.h"
 
 #include <chrono>
 #include <mutex>
@@ -6,7 +6,7 @@
 
 #include "runtime/base/error.h"
 
-namespace lamina::ir {
+namespace lamina::runtime {
 namespace {
 
 struct Registry {
@@ -106,4 +106,4 @@ std::vector<int64_t> KeyIndex::KeysAt(std::span<const int64_t> slots) const {
   return keys;
 }
 
-}  // namespace lamina::ir
+}  // namespace lamina::runtime

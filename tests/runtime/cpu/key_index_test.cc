@@ -1,4 +1,4 @@
-#include "ir/ops/map/key_index.h"
+#include "runtime/cpu/routines/key_index.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 
 #include "runtime/base/error.h"
 
-namespace lamina::ir {
+namespace lamina::runtime {
 namespace {
 
 using Keys = std::vector<int64_t>;
@@ -45,4 +45,4 @@ TEST(KeyIndexTest, AnIdNamesAnIndexOnlyWhileItLives) {
 }
 
 }  // namespace
-}  // namespace lamina::ir
+}  // namespace lamina::runtime

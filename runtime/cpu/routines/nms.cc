@@ -1,12 +1,11 @@
-// Non-maximum suppression. Whether a box stays depends on all that stayed before it, so it runs on
-// the host.
+#include "runtime/cpu/routines/nms.h"
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <vector>
 
-#include "ir/ops/host_array.h"
-
-namespace lamina::ir {
+namespace lamina::runtime {
 namespace {
 
 template <typename T>
@@ -39,7 +38,6 @@ std::vector<int64_t> Ranked(const HostArray& scores, const HostArray& eligible) 
   return order;
 }
 
-// For one image: (boxes, scores, groups, eligible, threshold, result).
 template <typename T>
 void Suppress(HostArrays arrays) {
   const HostArray& result = arrays[5];
@@ -61,37 +59,11 @@ void Suppress(HostArrays arrays) {
   while (count < result.sizes[0]) Store(-1, result, count++);
 }
 
-Types InferNms(const Signature& op) {
-  const TensorType& scores = op.type(1);
-  op.Require(std::ranges::none_of(op.types(), &TensorType::is_number) && scores.rank() == 2,
-             "takes only tensors, and scores [images, boxes], but got ", scores);
-  const Size images = scores.shape[0];
-  op.Require(MayEqual(op.type(0).shape, {images, scores.shape[1], 4}),
-             "each score needs a box of 4 coordinates, but got ", op.type(0), " for ", scores);
-  op.Require(MayEqual(op.type(2).shape, scores.shape) && MayEqual(op.type(3).shape, scores.shape),
-             "each score needs a group and a flag, but got ", op.type(2), " and ", op.type(3),
-             " for ", scores);
-  op.Require(MayEqual(op.type(4).shape, {images}), "each image needs a threshold, but got ",
-             op.type(4), " for ", scores);
-  const Shape& count = op.Sizes("count");
-  op.Require(count.size() == 1 && MayBeAtMost(0, count[0]), "cannot keep ", count, " boxes");
-  return {{DType::kInt64, {images, count[0]}, scores.device}};
+}  // namespace
+
+void SuppressBoxes(HostArrays arrays) {
+  ComputeType(arrays[0].dtype) == DType::kFloat32 ? Suppress<float>(arrays)
+                                                  : Suppress<double>(arrays);
 }
 
-// (boxes [B, N, 4], scores [B, N], groups [B, N], eligible [B, N], thresholds [B]): for each image,
-// the positions of the first `count` boxes that stay, best first, and then -1. An eligible box
-// stays unless its IoU with a better one of its group that stayed is above the threshold.
-const OpDef& kNms = Define({
-    .name = "nms",
-    .operands = 5,
-    .attrs = {{"count", AttrKind::kSizes}},
-    .infer = InferNms,
-    .host =
-        [](const Signature& op, HostArrays arrays) {
-          const bool is_single = ComputeType(op.type(0).dtype) == DType::kFloat32;
-          ForEachSlice(arrays, {0}, is_single ? Suppress<float> : Suppress<double>);
-        },
-});
-
-}  // namespace
-}  // namespace lamina::ir
+}  // namespace lamina::runtime
