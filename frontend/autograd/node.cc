@@ -34,7 +34,7 @@ SavedTensor::SavedTensor(const Tensor& tensor, Layout layout) {
     return;
   }
   if (SavedTensorHooks* hooks = CurrentModes().saved_tensor_hooks) {
-    unpack_ = hooks->Pack(Detach(tensor));
+    unpack_ = hooks->Pack(tensor);
     return;
   }
   alias_ = Detach(tensor);

@@ -60,11 +60,15 @@ void StartedCollective::Issue(const ir::OpDef& op, const Tensors& operands, cons
   const void* from = input->data();
   void* to = result_->data();
   const int64_t output_count = result_->geometry.count().value();
-  const Unlocked unlocked;
-  pending_ = runtime::distributed::Issue(std::move(call), from, to, output_count);
+  {
+    const Unlocked unlocked;
+    pending_ = runtime::distributed::Issue(std::move(call), from, to, output_count);
+  }
+  ++Storage::unlocked_users;
 }
 
 StartedCollective::~StartedCollective() {
+  if (pending_ != nullptr) --Storage::unlocked_users;
   const Unlocked unlocked;
   pending_.reset();
 }

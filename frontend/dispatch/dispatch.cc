@@ -4,6 +4,7 @@
 #include "frontend/capture/open_tapes.h"
 #include "frontend/dispatch/devices.h"
 #include "frontend/dispatch/eager.h"
+#include "frontend/dispatch/shared_writes.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/dispatch/views.h"
 #include "frontend/profiling.h"
@@ -146,7 +147,11 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
   }
   if (OpenTapes::HasOthers()) [[unlikely]]
     ClaimOperands(op, operands, out);
-  if (const Tape* tape = CurrentModes().tape) tape->AwaitOutsiders();
+  if (const Tape* tape = CurrentModes().tape) {
+    tape->AwaitOutsiders();
+    if (WritesSharedMemory(op, operands, out))
+      return ApplyAtOnce(op, std::move(operands), attrs, out);
+  }
   if (op.autocast != ir::Autocast::kKeep && !out) ApplyAutocast(op.autocast, operands);
   BringToOneDevice(op, operands, out);
 

@@ -25,6 +25,13 @@ class Recorder {
   const std::string& reason() const { return reason_; }
   const SourceLine* line() const { return line_; }
 
+  // What the call has started with. Those that have been freed are null.
+  Tensors GivenTensors() const {
+    Tensors tensors;
+    for (const std::weak_ptr<TensorImpl>& tensor : tensors_) tensors.push_back(tensor.lock());
+    return tensors;
+  }
+
   // The graph gets `address` for the bytes of `storage` from `offset` on.
   void NoteInput(const void* address, const std::shared_ptr<Storage>& storage, int64_t offset);
   // The call has looked at where a tensor lies in its storage.

@@ -12,6 +12,7 @@ inline py::custom_type_setup MadeOnlyByTheCore() {
 }
 
 void BindTensor(py::module_& module);
+void BindStorage(py::module_& module);
 void BindOps(py::module_& module);
 void BindArrays(py::module_& module);
 void BindDlpack(py::module_& module);

@@ -2,25 +2,19 @@
 
 #include <array>
 
+#include "frontend/autograd/history.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/staging/selection.h"
 #include "ir/ops/creation.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/overrides.h"
 #include "python/bindings/symbolic.h"
 
 namespace lamina::python {
 namespace {
 
-// A plain CPython type: pybind11's instances cost more to make than a small op does to run.
-struct TensorObject {
-  PyObject ob_base;
-  Tensor tensor;
-};
-
 // What `register_types` was given. The references are never dropped.
 struct Registry {
-  PyTypeObject* base = nullptr;
-  PyTypeObject* tensor = nullptr;
   PyTypeObject* size = &PyTuple_Type;
   std::array<py::handle, kDTypeCount> dtypes;
   py::handle make_device;
@@ -35,27 +29,15 @@ py::object Steal(PyObject* object) {
   return py::reinterpret_steal<py::object>(object);
 }
 
-py::object NewObject(PyTypeObject* type, Tensor tensor) {
-  py::object object = Steal(type->tp_alloc(type, 0));
-  tensor->host_object = object.ptr();
-  std::construct_at(&reinterpret_cast<TensorObject*>(object.ptr())->tensor, std::move(tensor));
-  return object;
-}
-
 PyObject* New(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
   return Guarded([&] {
-    Require(PyTuple_GET_SIZE(arguments) == 1, ErrorKind::kType, "TensorBase takes one tensor");
-    return NewObject(type, frontend::Detach(AsTensor(PyTuple_GET_ITEM(arguments, 0))));
+    const Py_ssize_t count = PyTuple_GET_SIZE(arguments);
+    Require(count == 1 || count == 2, ErrorKind::kType, "TensorBase takes a tensor and a flag");
+    Tensor leaf = frontend::Detach(AsTensor(PyTuple_GET_ITEM(arguments, 0)));
+    if (count == 2 && py::bool_(py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(arguments, 1))))
+      frontend::SetRequiresGrad(leaf, true);
+    return NewTensorObject(type, std::move(leaf));
   });
-}
-
-void Deallocate(PyObject* object) {
-  Tensor& tensor = reinterpret_cast<TensorObject*>(object)->tensor;
-  if (tensor->host_object == object) tensor->host_object = nullptr;
-  std::destroy_at(&tensor);
-  PyTypeObject* type = Py_TYPE(object);
-  type->tp_free(object);
-  Py_DECREF(type);
 }
 
 py::object Filled(PyTypeObject* tuple_type, const Shape& sizes) {
@@ -80,17 +62,27 @@ Sizes ReadEach(py::handle sequence) {
 }
 
 template <auto kGet, auto kUnwrap = UnwrapPadded>
-PyObject* Getter(PyObject* self, void* /*closure*/) {
-  return Guarded([&] { return kGet(*kUnwrap(self)); });
+PyObject* Getter(PyObject* self, void* name) {
+  return Guarded([&]() -> py::object {
+    if (IsOverridden({&self, 1})) [[unlikely]]
+      return CallOverride(static_cast<const char*>(name), "__get__", {&self, 1});
+    return kGet(*kUnwrap(self));
+  });
+}
+
+PyGetSetDef ReadOnly(const char* name, getter get) {
+  return {.name = name, .get = get, .closure = const_cast<char*>(name)};
 }
 
 // Layers read these on every call.
 PyGetSetDef hot_properties[] = {
-    {"shape",
-     Getter<[](const auto& tensor) { return Filled(registry.size, tensor.sizes()); }, Unwrap>},
-    {"ndim", Getter<[](const auto& tensor) { return py::int_(tensor.rank()); }>},
-    {"dtype", Getter<[](const auto& tensor) { return FromDType(tensor.dtype()); }>},
-    {"device", Getter<[](const auto& tensor) { return FromDevice(tensor.device()); }>},
+    ReadOnly(
+        "shape",
+        Getter<[](const auto& tensor) { return Filled(registry.size, tensor.sizes()); }, Unwrap>),
+    ReadOnly("ndim", Getter<[](const auto& tensor) { return py::int_(tensor.rank()); }>),
+    ReadOnly("dtype", Getter<[](const auto& tensor) { return FromDType(tensor.dtype()); }>),
+    ReadOnly("device", Getter<[](const auto& tensor) { return FromDevice(tensor.device()); }>),
+    {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
     {},
 };
 
@@ -113,7 +105,7 @@ Number AsWholeNumber(py::handle object) {
 
 void RegisterTypes(py::type tensor, py::type size, std::array<py::object, kDTypeCount> dtypes,
                    py::function make_device) {
-  registry.tensor = KeepSubtype(std::move(tensor), registry.base);
+  tensor_classes.plain = KeepSubtype(std::move(tensor), tensor_classes.base);
   registry.size = KeepSubtype(std::move(size), &PyTuple_Type);
   for (int i = 0; i < kDTypeCount; ++i) registry.dtypes[i] = dtypes[i].release();
   registry.make_device = make_device.release();
@@ -122,14 +114,7 @@ void RegisterTypes(py::type tensor, py::type size, std::array<py::object, kDType
 }  // namespace
 
 py::object DefineTensorType(py::module_& module) {
-  PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void*>(New)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
-                         {Py_tp_getset, hot_properties},
-                         {}};
-  PyType_Spec spec = {"lamina._C.TensorBase", sizeof(TensorObject), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-  py::object type = Steal(PyType_FromSpec(&spec));
-  registry.base = registry.tensor = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+  py::object type = NewTensorBase(New, hot_properties);
   module.attr("TensorBase") = type;
   module.def("register_types", RegisterTypes, py::arg("tensor"), py::arg("size"), py::arg("dtypes"),
              py::arg("device"));
@@ -137,12 +122,12 @@ py::object DefineTensorType(py::module_& module) {
 }
 
 bool IsTensor(py::handle object) {
-  return Py_TYPE(object.ptr()) == registry.tensor ||
-         PyObject_TypeCheck(object.ptr(), registry.base) != 0;
+  return Py_TYPE(object.ptr()) == tensor_classes.plain ||
+         PyObject_TypeCheck(object.ptr(), tensor_classes.base) != 0;
 }
 
 const Tensor& Unwrap(py::handle object) {
-  Tensor& tensor = reinterpret_cast<TensorObject*>(object.ptr())->tensor;
+  Tensor& tensor = TensorIn(object);
   if (tensor->padding || tensor->stands_for) [[unlikely]] {
     Tensor resolved = frontend::Resolved(tensor);
     if (tensor->host_object == object.ptr()) tensor->host_object = nullptr;
@@ -153,7 +138,7 @@ const Tensor& Unwrap(py::handle object) {
 }
 
 const Tensor& UnwrapPadded(py::handle object) {
-  const Tensor& tensor = reinterpret_cast<TensorObject*>(object.ptr())->tensor;
+  const Tensor& tensor = TensorIn(object);
   return tensor->padding && frontend::IsOpaque(*tensor) ? tensor : Unwrap(object);
 }
 
@@ -172,16 +157,12 @@ const Tensor& AsTensor(py::handle object) {
 
 py::object Wrap(Tensor tensor) {
   if (!tensor) return py::none();
-  // An object that is being destroyed cannot be brought back.
-  if (auto* object = static_cast<PyObject*>(tensor->host_object);
-      object != nullptr && Py_REFCNT(object) > 0) {
-    return py::reinterpret_borrow<py::object>(object);
-  }
+  if (py::object object = ObjectOf(tensor)) return object;
   if (tensor->is_number()) {
     const DType dtype = ir::DefaultFor(tensor->dtype());
     tensor = frontend::Apply(ir::kFull, {tensor}, ir::TypeAttrs({dtype})).front();
   }
-  return NewObject(registry.tensor, std::move(tensor));
+  return NewTensorObject(tensor_classes.plain, std::move(tensor));
 }
 
 std::optional<Number> AsNumber(py::handle object) {

@@ -79,11 +79,15 @@ class PythonHost : public frontend::Host {
   bool HasSignals() override { return HasDeferredSignals(); }
   void HandleSignals() override { HandleDeferredSignals(); }
 
-  void* Unlock() override { return PyEval_SaveThread(); }
+  void* Unlock() override {
+    ++frontend::Storage::unlocked_users;
+    return PyEval_SaveThread();
+  }
 
   void Relock(void* state) override {
     try {
       PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+      --frontend::Storage::unlocked_users;
     } catch (...) {
       // Python is shutting down, and ends a daemon thread by unwinding it. That would abort the
       // process from a destructor, so the thread waits for the end instead.

@@ -2,6 +2,7 @@
 #include "ir/ops/types.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/overrides.h"
 #include "python/bindings/program.h"
 #include "python/bindings/replay.h"
 #include "python/bindings/symbolic.h"
@@ -54,7 +55,9 @@ void BindSettings(py::module_& module) {
 
 PYBIND11_MODULE(_C, module) {
   DefineErrors(module);
+  BindOverrides(module);
   BindTensor(module);
+  BindStorage(module);
   BindSymbolic(module);
   BindOps(module);
   BindArrays(module);

@@ -3,6 +3,7 @@
 #include "frontend/capture/open_tapes.h"
 #include "frontend/replay/recorder.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/overrides.h"
 #include "python/bindings/replay_guards.h"
 #include "python/bindings/signals.h"
 
@@ -30,7 +31,18 @@ frontend::Tensors TensorsOf(const Guards::Found& found) {
 bool MustTrace() {
   const PyThreadState* thread = PyThreadState_Get();
   return thread->c_tracefunc != nullptr || thread->c_profilefunc != nullptr ||
-         frontend::MustTrace();
+         !HasDefaultOverrides() || frontend::MustTrace();
+}
+
+// No guard reaches the object of a gradient, and a replay would make a plain one.
+bool HasGradientWithState(const frontend::Tensors& tensors) {
+  return std::ranges::any_of(
+      tensors, [](const Tensor& each) { return each && each->grad && HasOwnState(*each->grad); });
+}
+
+void DeclineGradientsWithState(Recorder& recorder) {
+  if (HasGradientWithState(recorder.GivenTensors()))
+    recorder.Decline("a gradient has attributes, or is of a subclass");
 }
 
 // Another thread's call, or an interrupted one, may owe work on these. Tracing waits for that.
@@ -49,7 +61,8 @@ py::object Replay(Guards& guards, const Recipe& recipe, py::handle root, py::han
   if (guards.Check(root, found)) return py::int_(+kOtherState);
   frontend::Tensors tensors = TensorsOf(found);
   using enum frontend::Access;
-  if (AreClaimed(tensors, recipe.writes.empty() ? kRead : kReadAndWrite))
+  if (AreClaimed(tensors, recipe.writes.empty() ? kRead : kReadAndWrite) ||
+      HasGradientWithState(tensors))
     return py::int_(+kOtherState);
   std::optional<frontend::Outside> outside = recipe.precondition.Match(std::move(tensors));
   if (!outside) return py::int_(+kOtherState);
@@ -74,6 +87,7 @@ std::unique_ptr<Recorder> NewRecorder(Guards& guards, py::handle root, bool read
     return nullptr;
   auto recorder = std::make_unique<Recorder>(TensorsOf(found), found.variables);
   if (reads_offsets) recorder->NotePosition();
+  DeclineGradientsWithState(*recorder);
   return recorder;
 }
 
@@ -125,6 +139,7 @@ void BindReplay(py::module_& module) {
            })
       .def("finish",
            [](Recorder& recorder, const frontend::Tensors& results, const Recipe* earlier) {
+             DeclineGradientsWithState(recorder);
              std::optional<Recipe> recipe = recorder.Finish(results);
              if (recipe && earlier != nullptr && !recipe->LearnVariables(*earlier)) recipe.reset();
              return recipe;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "python/bindings/casters.h"
+#include "python/bindings/tensor_object.h"
 
 namespace lamina::python {
 namespace {
@@ -82,7 +83,8 @@ void ListContents(PyObject* object, PyTypeObject* native, Parts& parts) {
       parts.push_back(PyTuple_GET_ITEM(bases, i));
   } else if (native == &_PyWeakref_RefType) {
     parts.push_back(PyWeakref_GET_OBJECT(object));
-  } else if (native != &PyDict_Type && native != &PyModule_Type && native->tp_traverse != nullptr) {
+  } else if (native != &PyDict_Type && native != &PyModule_Type && native != tensor_classes.base &&
+             native->tp_traverse != nullptr) {
     ListReferents(object, *native, parts);
   }
   for (const PyTypeObject* type = Py_TYPE(object); type != native; type = type->tp_base) {
@@ -137,7 +139,8 @@ void RequireNames(py::handle names) {
 }  // namespace
 
 PyTypeObject* NativeBase(PyTypeObject* type) {
-  // Every class that a `class` statement makes has the same two functions here.
+  if (PyType_IsSubtype(type, tensor_classes.base) != 0) return tensor_classes.base;
+  // Every other class that a `class` statement makes has the same two functions here.
   static const auto* const model = reinterpret_cast<PyTypeObject*>(
       py::handle(reinterpret_cast<PyObject*>(&PyType_Type))("Model", py::tuple(), py::dict())
           .release()

@@ -5,6 +5,7 @@
 #include "frontend/staging/loop.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/overrides.h"
 
 namespace lamina::python {
 namespace {
@@ -31,7 +32,9 @@ PyObject* IsSpeculatingHook(PyObject* /*module*/, PyObject* /*unused*/) {
 }
 
 PyObject* IsPendingHook(PyObject* /*module*/, PyObject* object) {
-  if (CurrentModes().tape == nullptr || !IsTensor(object)) Py_RETURN_FALSE;
+  // An override decides for itself what the tensor means as a condition or an index.
+  if (CurrentModes().tape == nullptr || !IsTensor(object) || IsOverridden({&object, 1}))
+    Py_RETURN_FALSE;
   return Guarded([&] {
     const Tensor& tensor = Unwrap(object);
     return py::bool_(tensor->geometry.count() == 1 && frontend::IsPending(*tensor));

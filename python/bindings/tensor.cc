@@ -7,6 +7,7 @@
 #include "frontend/dispatch/views.h"
 #include "frontend/staging/selection.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/overrides.h"
 #include "python/bindings/staging.h"
 #include "python/bindings/subscripts.h"
 #include "runtime/base/size_oracle.h"
@@ -16,22 +17,57 @@ namespace {
 
 using frontend::Geometry;
 
+template <typename>
+using AsHandle = py::handle;
+
+template <typename T>
+T Read(const char* member, py::handle object) {
+  try {
+    return object.cast<T>();
+  } catch (const py::cast_error&) {
+    Fail(ErrorKind::kType, member, " cannot take a ", Py_TYPE(object.ptr())->tp_name);
+  }
+}
+
+// Takes the same arguments as `function`, but first lets `__torch_function__` have the call.
+template <typename Result, typename... Arguments>
+auto Overridable(const char* name, const char* accessor, Result (*function)(Arguments...)) {
+  return [=](AsHandle<Arguments>... objects) -> py::object {
+    const std::array arguments{objects.ptr()...};
+    if (IsOverridden(arguments)) [[unlikely]]
+      return CallOverride(name, accessor, arguments);
+    if constexpr (std::is_void_v<Result>) {
+      function(Read<std::decay_t<Arguments>>(name, objects)...);
+      return py::none();
+    } else {
+      return py::cast(function(Read<std::decay_t<Arguments>>(name, objects)...));
+    }
+  };
+}
+
+// Members whose names begin with one underscore are lamina's own, and cannot be overridden.
 class TypeEditor {
  public:
   explicit TypeEditor(py::object type) : type_(std::move(type)) {}
 
   template <typename Function>
   void Method(const char* name, Function function) {
-    py::setattr(type_, name, py::cpp_function(function, py::name(name), py::is_method(type_)));
+    py::setattr(type_, name, Bind(name, nullptr, +function, py::name(name), py::is_method(type_)));
   }
-  template <typename... Accessors>
-  void Property(const char* name, Accessors... accessors) {
-    py::setattr(
-        type_, name,
-        py::handle(reinterpret_cast<PyObject*>(&PyProperty_Type))(py::cpp_function(accessors)...));
+  template <typename Get, typename... Set>
+  void Property(const char* name, Get get, Set... set) {
+    const py::handle property(reinterpret_cast<PyObject*>(&PyProperty_Type));
+    py::setattr(type_, name, property(Bind(name, "__get__", +get), Bind(name, "__set__", +set)...));
   }
 
  private:
+  template <typename Function, typename... Extras>
+  static py::cpp_function Bind(const char* name, const char* accessor, Function function,
+                               const Extras&... extras) {
+    if (name[0] == '_' && name[1] != '_') return py::cpp_function(function, extras...);
+    return py::cpp_function(Overridable(name, accessor, function), extras...);
+  }
+
   py::object type_;
 };
 
@@ -92,6 +128,16 @@ Tensor ReshapeWith(py::handle object, const Shape& shape) {
   const Tensor tensor = AsPaddedTensor(object);
   if (!frontend::KeepsPaddedRows(*tensor, shape)) return kReshape(Tensor(AsTensor(object)), shape);
   return frontend::Padded(kReshape(tensor, shape), tensor->padding->selection, 0);
+}
+
+py::object AsSubclass(const Tensor& tensor, const py::type& type) {
+  auto* subclass = reinterpret_cast<PyTypeObject*>(type.ptr());
+  Require(PyType_IsSubtype(subclass, tensor_classes.base) != 0, ErrorKind::kType,
+          "expected a subclass of Tensor, but got ", subclass->tp_name);
+  Tensor alias = frontend::Permute(tensor, ir::DimRange(0, tensor->rank()));
+  // A view chooses its own strides for sizes of 1.
+  if (alias->storage == tensor->storage) alias->geometry = tensor->geometry;
+  return NewTensorObject(subclass, std::move(alias));
 }
 
 void DefineMembers(TypeEditor type) {
@@ -186,6 +232,7 @@ void BindTensor(py::module_& module) {
   });
   module.def("view", ReshapeWith<frontend::ReshapeWithoutCopy>);
   module.def("view_as_dtype", frontend::ViewAs);
+  module.def("as_subclass", AsSubclass);
   module.def("reshape", ReshapeWith<frontend::Reshape>);
   module.def("permute", frontend::Permute);
   module.def("expand", frontend::Expand);

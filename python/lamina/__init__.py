@@ -89,6 +89,7 @@ if TYPE_CHECKING:
     from lamina import nn as nn
     from lamina import ops as ops
     from lamina import optim as optim
+    from lamina import overrides as overrides
     from lamina import profiler as profiler
     from lamina import random as random
     from lamina import testing as testing

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
-from lamina._core import _types
+from lamina._core import _overrides, _types
 from lamina._core._functions.creation import arange
 from lamina._core._functions.factory import Factory, Options
 from lamina._core._functions.support import Dims, Op, cast, ops, store, wrap_dims
@@ -292,3 +292,6 @@ def fftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
 def ifftshift(input: Tensor, dim: Dims | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(input, dim, -1)
+
+
+_overrides.allow_in(globals(), __all__)

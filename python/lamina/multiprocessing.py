@@ -1,4 +1,7 @@
-"""Python's `multiprocessing`, and `spawn`. A tensor that is sent to another process is copied."""
+"""Python's `multiprocessing`, and `spawn`.
+
+A tensor in shared memory goes to another process as a handle to that memory. Any other is copied.
+"""
 
 import multiprocessing
 import signal

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from lamina._C import library as library
 from lamina._C import monitor as monitor
+from lamina._C import overrides as overrides
 from lamina._C import replay as replay
+from lamina._C import storage as storage
 from lamina._core._tensor import Tensor as Tensor  # The class that the core makes its results in.
 from lamina._core._types import Size
 from lamina._core._types import device as Device
@@ -33,9 +35,9 @@ def register_types(
     """
 
 class TensorBase:
-    """A storage, a strided view of it and its history. A tensor has one Python object at a time."""
+    """A storage, a strided view of it and its history. A tensor keeps its Python object."""
 
-    def __new__(cls, source: TensorBase) -> Self:
+    def __new__(cls, source: TensorBase, requires_grad: bool = False, /) -> Self:
         """A new leaf of class `cls` that shares memory with `source`, as `detach()` does."""
     @property
     def shape(self) -> Size: ...
@@ -124,6 +126,9 @@ def view(tensor: TensorBase, shape: Sequence[int]) -> Tensor:
     """One size may be -1. Raises if the strides do not allow the shape; `reshape` then copies."""
 
 def view_as_dtype(tensor: TensorBase, dtype: DType) -> Tensor: ...
+def as_subclass[T: TensorBase](tensor: TensorBase, cls: type[T]) -> T:
+    """A view of the whole tensor, as an instance of that class."""
+
 def reshape(tensor: TensorBase, shape: Sequence[int]) -> Tensor: ...
 def permute(tensor: TensorBase, order: Sequence[int]) -> Tensor: ...
 def expand(tensor: TensorBase, shape: Sequence[int]) -> Tensor: ...
@@ -209,10 +214,14 @@ def record_function(
     or None for each input. None marks an input that is no tensor or an output with no gradient.
     """
 
-def call_with_keeper[T](
-    keep: Callable[[Tensor], Callable[[], Tensor]], function: Callable[[], T]
-) -> T:
-    """Meanwhile, autograd saves no tensor: it hands each to `keep`, and later calls the result."""
+type _Pack = Callable[[Tensor], Callable[[], Tensor]]
+
+def swap_saved_tensor_hooks(pack: _Pack | None) -> _Pack | None:
+    """Autograd then saves no tensor: it hands each to `pack`, and later calls the result."""
+
+def has_saved_tensor_hooks() -> bool: ...
+def refuse_staging(reason: str) -> None:
+    """Inside a staged statement, makes Python take the real path instead."""
 
 def set_detect_anomaly(enabled: bool) -> None: ...
 def is_anomaly_enabled() -> bool: ...

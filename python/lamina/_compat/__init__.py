@@ -4,6 +4,5 @@
 - `private_names` has the private functions that model files call; `foreach` those for optimizers.
 - `pickled_names` keeps stored pickles readable.
 - `modules` has the submodules that need only exist. Each is importable as `lamina.<name>`.
-- `storage` has what safetensors reads files with. It comes with the alias.
 - `unsupported` makes the names that import, but raise when they are used.
 """

@@ -10,7 +10,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from lamina._compat.storage import UntypedStorage
 from lamina._compat.version import Version
 from lamina.version import __version__
 
@@ -73,7 +72,6 @@ def install_as_torch() -> None:
                 f"has already imported {present!r}"
             )
     lamina = sys.modules["lamina"]
-    vars(lamina).update(UntypedStorage=UntypedStorage)
     _extend_to_spawned_children()
     sys.meta_path.insert(0, _Aliases())
     suffix = f"+lamina.{__version__}"

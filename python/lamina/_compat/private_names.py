@@ -5,6 +5,7 @@ from types import ModuleType
 
 from lamina import _C
 from lamina._compat import foreach
+from lamina._core import _overrides
 from lamina._core._messages import _assert
 
 
@@ -25,4 +26,9 @@ def add_to(package: ModuleType) -> None:
     """Gives the `lamina` package these names."""
     vars(package).update(foreach.functions(), _assert=_assert, _assert_async=_assert_async)
     vars(_C).update(_get_tracing_state=_get_tracing_state, _log_api_usage_once=_log_api_usage_once)
+    vars(_C).update(
+        DisableTorchFunction=_overrides.DisableTorchFunction,
+        DisableTorchFunctionSubclass=_overrides.DisableTorchFunctionSubclass,
+        _disabled_torch_function_impl=_overrides.exempt,
+    )
     package.__path__.append(os.path.join(os.path.dirname(__file__), "modules"))

@@ -6,6 +6,7 @@
 # ruff: noqa: F403
 
 from lamina._core import _files as _files
+from lamina._core import _overrides
 from lamina._core._dlpack import from_dlpack as from_dlpack
 from lamina._core._functions.arithmetic import *
 from lamina._core._functions.comparison import *
@@ -30,5 +31,8 @@ from lamina._core._functions.views import *
 from lamina._core._legacy import *
 from lamina._core._printing import set_printoptions as set_printoptions
 from lamina._core._random import *
+from lamina._core._storage import *
 from lamina._core._tensor import Tensor as Tensor
 from lamina._core._types import *
+
+_overrides.allow_in(globals())

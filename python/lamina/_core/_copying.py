@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lamina import _C
 from lamina._core import _types
 from lamina._core._functions.conversion import readable_array
+from lamina._core._storage import SharedElements
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -21,7 +22,13 @@ if TYPE_CHECKING:
 def _place_in_base(tensor: Tensor) -> tuple[Any, ...] | None:
     """The arguments of `view_of` for a view whose base is copied with the same strides."""
     base = tensor._base
-    if base is None or not base.is_leaf or not _C.is_dense(base, _C.memory_order(base)):
+    if base is None or _C.storage.serial(base) != _C.storage.serial(tensor):
+        return None
+    if (
+        base.dtype is not tensor.dtype
+        or not base.is_leaf
+        or not _C.is_dense(base, _C.memory_order(base))
+    ):
         return None
     shape, strides = tuple(tensor.shape), tensor._strides()
     first = tensor.storage_offset() - base.storage_offset()
@@ -44,25 +51,37 @@ def from_array(
 
 def adopt[T: Tensor](cls: type[T], data: Tensor, requires_grad: bool, state: dict[str, Any]) -> T:
     """A leaf of class `cls` with the memory of `data`."""
-    result = _C.TensorBase.__new__(cls, data)
-    result.requires_grad = requires_grad
+    result = _C.TensorBase.__new__(cls, data, requires_grad)
     vars(result).update(state)
     return result
 
 
 def rebuild[T: Tensor](cls: type[T], make: Any, arguments: Sequence[Any], requires_grad: bool) -> T:
-    """What unpickling calls; `make` is `view_of` or `from_array`."""
+    """What unpickling calls; `make` is `view_of`, `from_array` or `same`."""
     return adopt(cls, make(*arguments), requires_grad, {})
+
+
+def same(tensor: Tensor) -> Tensor:
+    """For elements that are a tensor by the time they are unpickled."""
+    return tensor
 
 
 def reduce(tensor: Tensor) -> tuple[Any, ...]:
     """The recipe that pickle stores. It leaves out the history and the gradient."""
+    if _C.storage.descriptor(tensor) >= 0:
+        elements: tuple[Any, ...] = same, (SharedElements(tensor, _by_value),)
+    else:
+        elements = _by_value(tensor)
+    return rebuild, (type(tensor), *elements, tensor.requires_grad), vars(tensor) or None
+
+
+def _by_value(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     make: Any = view_of
     if (arguments := _place_in_base(tensor)) is None:
         make, order = from_array, _C.memory_order(tensor)
         array = readable_array(tensor).transpose(order).copy()
         arguments = array, order, tensor.dtype, tensor.device
-    return rebuild, (type(tensor), make, arguments, tensor.requires_grad), vars(tensor) or None
+    return make, arguments
 
 
 def deepcopy[T: Tensor](tensor: T, memo: dict[int, Any]) -> T:

@@ -9,6 +9,7 @@ from lamina._core._functions import (
     indexing,
     linalg_aliases,
     mathematics,
+    memory,
     products,
     rearranging,
     reductions,
@@ -385,6 +386,13 @@ class Methods(Operators):
     dist = statistics.dist
     std = statistics.std
     var = statistics.var
+
+    is_set_to = memory.is_set_to
+    is_shared = memory.is_shared
+    set_ = memory.set_
+    share_memory_ = memory.share_memory_
+    storage = memory.storage
+    untyped_storage = memory.untyped_storage
 
     as_strided = views.as_strided
     broadcast_to = views.broadcast_to

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lamina import _C
-from lamina._core import _backward, _copying, _dlpack, _legacy, _printing, _types
+from lamina._core import _backward, _copying, _dlpack, _legacy, _overrides, _printing, _types
 from lamina._core._functions import complex_numbers, conversion, indexing, views
 from lamina._core._functions.rearranging import cat
 from lamina._core._functions.support import (
@@ -24,6 +25,7 @@ from lamina._core._functions.support import (
 )
 from lamina._core._hooks import RemovableHandle
 from lamina._core._methods import Methods
+from lamina._core._operators import Operators
 
 
 class _Stream(Protocol):
@@ -57,22 +59,36 @@ class Tensor(Methods):
     def __new__(cls, *args: Any, device: _types.DeviceLike | None = None) -> Self:
         if len(args) == 1 and isinstance(args[0], _C.TensorBase):
             source = args[0] if device is None else conversion.converted(args[0], device, None)
-        else:
-            source = _legacy.construct(args, _C.get_default_dtype(), device)
-        return _with_history(_C.TensorBase.__new__(cls, source), source)
+            return _C.as_subclass(source, cls)
+        return _C.TensorBase.__new__(cls, _legacy.construct(args, _C.get_default_dtype(), device))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
     @staticmethod
     def _make_subclass[T: Tensor](cls: type[T], data: Tensor, require_grad: bool = False) -> T:
-        result = _C.TensorBase.__new__(cls, data)
-        result.requires_grad = require_grad
-        return result
+        return _C.TensorBase.__new__(cls, data, require_grad)
 
     def as_subclass[T: Tensor](self, cls: type[T]) -> T:
         """An instance of a subclass that shares this tensor's memory and history."""
-        return _with_history(_C.TensorBase.__new__(cls, self), self)
+        return _C.as_subclass(self, cls)
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        func: Callable[..., Any],
+        types: Sequence[builtins.type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Gets each call of a public function with an instance of a subclass among its arguments.
+
+        This one calls `func` as for plain tensors, and gives the results the subclass.
+        """
+        if not all(issubclass(cls, each) for each in types):
+            return NotImplemented
+        result = _overrides.exempt(func, types, args, kwargs)
+        return result if func in _overrides.UNCONVERTED else _overrides.converted(result, cls)
 
     # What it is.
 
@@ -231,6 +247,8 @@ class Tensor(Methods):
             raise RuntimeError("resize_: cannot resize a tensor that requires grad")
         elements = self.detach().flatten()
         if shape.numel() > len(elements):
+            if self.is_shared():
+                raise RuntimeError("resize_: a tensor in shared memory cannot grow")
             elements = cat([elements, self.new_empty(shape.numel() - len(elements))])
         self.data = elements[: shape.numel()].view(shape)
         return self
@@ -324,7 +342,12 @@ class Tensor(Methods):
         return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
 
     def __repr__(self) -> str:
-        return _printing.describe(self)
+        text = _printing.describe(self)
+        if not _C.overrides.overriding((self,)):
+            return text
+        name = type(self).__name__
+        old, new = ("\n" + " " * len(prefix) for prefix in ("tensor", name))
+        return name + text.removeprefix("tensor").replace(old, new)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return _copying.reduce(self)
@@ -417,11 +440,6 @@ class Tensor(Methods):
     cdouble = _caster(_types.complex128)
 
 
-def _with_history[T: Tensor](alias: T, source: Any) -> T:
-    if source.requires_grad and _C.is_grad_enabled():
-        _C.record_function("AliasBackward", [source], [alias], [], lambda grads, _: grads)
-    return alias
-
-
 Tensor.__module__ = "lamina"
+_overrides.allow_on(Tensor, Operators)
 _C.register_types(Tensor, _types.Size, list(_types.DTYPES.values()), _types.device)

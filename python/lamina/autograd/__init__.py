@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lamina._core._backward import backward, grad
+from lamina.autograd import graph
 from lamina.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from lamina.autograd.function import Function
 from lamina.autograd.grad_mode import (
@@ -23,6 +24,7 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "inference_mode",
     "is_grad_enabled",
     "no_grad",

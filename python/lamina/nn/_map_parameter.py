@@ -49,6 +49,9 @@ class MapParameter(Parameter):
         self.lock = _Lock()
         return self
 
+    def share_memory_(self) -> Self:
+        raise NotImplementedError("a MapTensor cannot be shared between processes")
+
     @property
     def grad(self) -> Tensor | None:
         return self.core.gradient()[0] if self.core.has_gradient() else None

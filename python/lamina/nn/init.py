@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 
 from lamina import _core, linalg
+from lamina._core import _overrides
 from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
 from lamina.random import Generator
@@ -209,3 +210,6 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     q = q * (r.diagonal().sign() * gain)
     with no_grad():
         return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
+
+
+_overrides.allow_in(globals(), __all__)

@@ -12,6 +12,7 @@ from lamina._core._marks import pure
 from lamina._core._tensor import Tensor
 from lamina.amp.autocast_mode import autocast
 from lamina.autograd.grad_mode import enable_grad
+from lamina.autograd.graph import _Packing
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
@@ -102,7 +103,7 @@ class _Region:
         tensors: list[Tensor] = []
 
         def collect(tensor: Tensor) -> Callable[[], Tensor]:
-            tensors.append(tensor)
+            tensors.append(tensor := tensor.detach())
             if self._early_stop and len(tensors) == len(self._outlines):
                 raise _Complete
             return lambda: tensor
@@ -111,8 +112,9 @@ class _Region:
             autocast(kind, dtype, dtype is not None) for kind, dtype in self._autocast.items()
         )
         with enable_grad(), cpu, cuda, self._random, self._context:
-            try:  # noqa: SIM105  Inside `suppress`, an op that can raise would break a graph.
-                _C.call_with_keeper(collect, self._call)
+            try:  # Inside `suppress`, an op that can raise would break a graph.
+                with _Packing(collect):
+                    self._call()
             except _Complete:
                 pass
         self._require_same(tensors)
@@ -162,7 +164,8 @@ def checkpoint[T](
         if not _C.is_grad_enabled():
             return call()
         region = _Region(call, second, preserve_rng_state, early_stop and not use_reentrant)
-        return _C.call_with_keeper(region.forget, call)
+        with _Packing(region.forget):
+            return call()
 
 
 def _chain(functions: list[Callable[[Any], Any]], value: Any) -> Any:

@@ -244,7 +244,7 @@ def _add_core() -> None:
     _add(Effect.NONE, [*_methods_of(_C.TensorBase, _C.Node), *accessors, _C.TensorBase, _C.Op.into])
     _instances[_C.Op] = Effect.NONE
     _add(Effect.NONE, [
-        _C.add_hook, _C.as_strided, _C.backward, _C.become_view, _C.call_with_keeper, _C.copy_,
+        _C.add_hook, _C.as_strided, _C.backward, _C.become_view, _C.as_subclass, _C.copy_,
         _C.copy_from_array, _C.empty, _C.expand, _C.get_autocast, _C.get_default_dtype,
         _C.have_same_shape, _C.is_anomaly_enabled, _C.is_dense, _C.is_grad_enabled, _C.is_tracing,
         _C.known_sizes, _C.mark_constant, _C.memory_order, _C.nonzero, _C.permute,
@@ -253,15 +253,23 @@ def _add_core() -> None:
     ])  # fmt: skip
     _add(Effect.NOT_REPEATABLE, [
         _C.call_eagerly, _C.cuda.current_device, _C.cuda.device_count, _C.get_num_threads,
-        _C.share_array, _C.to_array, *_methods_of(_C.backward_pass, _C.distributed.Started),
+        _C.share_array, _C.storage.descriptor, _C.storage.serial, _C.to_array,
+        *_methods_of(_C.backward_pass, _C.distributed.Started),
         _C.distributed.settle, _C.distributed.start,
         _C.library.apply, _C.library.call_without_values,
         *_methods_of(_C.symbolic, _C.symbolic.Expression),
         *_named(_C.Map, "add_gradient clear_gradient contains erase get gradient has_gradient"),
         *_named(_C.Map, "add_state set update"),
     ])  # fmt: skip
-    _add(Effect.SEES_IDENTITY, [_C.library.share_memory])
-    _add(Effect.NOT_UNDOABLE, [_C.set_autocast, _C.set_grad_enabled])
+    _add(Effect.NONE, [
+        _C.has_saved_tensor_hooks, _C.overrides.state, _C.refuse_staging,
+    ])  # fmt: skip
+    _add(Effect.SEES_IDENTITY, [
+        _C.library.share_memory, _C.overrides.is_overridden, _C.overrides.overriding,
+    ])  # fmt: skip
+    _add(Effect.NOT_UNDOABLE, [
+        _C.overrides.set_state, _C.set_autocast, _C.set_grad_enabled, _C.swap_saved_tensor_hooks,
+    ])  # fmt: skip
 
 
 def _tell_the_core() -> None:

@@ -14,6 +14,7 @@ from lamina import _C
 from lamina._core import _types
 from lamina._core._functions.factory import as_dtype, memory_order
 from lamina._core._functions.support import as_element, cast, is_inexact, ops
+from lamina._core._storage import UntypedStorage
 from lamina._core._symbolic import is_symbolic
 
 if TYPE_CHECKING:
@@ -147,7 +148,10 @@ def as_tensor(
 def asarray(
     obj: Any, *, dtype: _types.dtype | None = None, device: _types.DeviceLike | None = None
 ) -> Tensor:
-    """The array API's name for `as_tensor`."""
+    """The array API's name for `as_tensor`. It also reads the bytes of a storage as `dtype`."""
+    if isinstance(obj, UntypedStorage):
+        elements = obj._vector(_types.uint8).view(dtype or _C.get_default_dtype())
+        return converted(elements, device, None)
     return as_tensor(obj, dtype, device)
 
 
@@ -159,8 +163,12 @@ def from_numpy(ndarray: NDArray[Any]) -> Tensor:
 
 
 def frombuffer(buffer: Buffer, *, dtype: _types.dtype, count: int = -1, offset: int = 0) -> Tensor:
-    """A vector that shares the bytes of a buffer from `offset` on. NumPy must have the dtype."""
-    return from_numpy(np.frombuffer(buffer, np.dtype(as_dtype(dtype).name), count, offset))
+    """A vector that shares the bytes of a buffer from `offset` on. A read-only one is copied."""
+    itemsize = as_dtype(dtype).itemsize
+    data = np.frombuffer(buffer, np.uint8, -1 if count < 0 else count * itemsize, offset)
+    if len(data) % itemsize:
+        raise ValueError(f"frombuffer: {len(data)} bytes are no whole number of {dtype} elements")
+    return _C.view_as_dtype(from_numpy(data), as_dtype(dtype))
 
 
 def readable_array(input: Tensor) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """Layers as functions that hold no state."""
 
 # ruff: noqa: F403
+from lamina._core import _overrides
 from lamina.nn.functional._activation import *
 from lamina.nn.functional._attention import *
 from lamina.nn.functional._dropout import *
@@ -11,3 +12,5 @@ from lamina.nn.functional._normalization import *
 from lamina.nn.functional._padding import *
 from lamina.nn.functional._pooling import *
 from lamina.nn.functional._vision import *
+
+_overrides.allow_in(globals())

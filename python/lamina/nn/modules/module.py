@@ -444,6 +444,10 @@ class Module(Stateful):
         """Moves the module to the CPU."""
         return self._apply(lambda tensor: tensor.cpu())
 
+    def share_memory(self) -> Self:
+        """Moves parameters and buffers to shared memory, so that other processes can train them."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
     def cuda(self, device: _types.DeviceLike | None = None) -> Self:
         """Moves the module to a GPU, by default the current one."""
         return self._apply(lambda tensor: tensor.cuda(device))
