@@ -1,12 +1,16 @@
 #include "runtime/backend.h"
 
+#include "runtime/base/error.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 
 namespace lamina::runtime {
 
 Backend& GetBackend(Device device) {
-  return device.is_cpu() ? cpu::GetBackend(device.index) : cuda::GetBackend(device.index);
+  if (device.is_cpu()) return cpu::GetBackend(device.index);
+  Require(device.is_cuda(), ErrorKind::kNotImplemented, "the device '", device,
+          "' has no memory and runs nothing");
+  return cuda::GetBackend(device.index);
 }
 
 void Copy(void* to, Device to_device, const void* from, Device from_device, int64_t bytes) {

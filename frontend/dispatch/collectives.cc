@@ -23,7 +23,9 @@ StartedCollective::StartedCollective(const ir::OpDef& op, Tensors operands, cons
   const Override no_grad(modes.grad_enabled, false);
   // In a backward pass, the line of `backward()` says more than that of some forward op.
   const Override line(modes.line, GetHost().CurrentLine());
-  if (modes.tape != nullptr && !at_once) {
+  const bool is_meta =
+      !operands.empty() && !operands.front()->is_number() && operands.front()->device().is_meta();
+  if (is_meta || (modes.tape != nullptr && !at_once)) {
     const Tensor out = in_place && !operands.empty() ? operands.front() : nullptr;
     result_ = Apply(op, std::move(operands), attrs, out).front();
   } else {

@@ -20,7 +20,8 @@ Tensor ReplicaOn(const Tensor& constant, Device device) {
   Storage& storage = *constant->storage;
   const Tape* tape = CurrentModes().tape;
   // A copy is kept only of memory that is current, and whose changes are all counted.
-  if (storage.IsShared() || storage.has_shrunk || (tape != nullptr && tape->Writes(storage)))
+  if (device.is_meta() || storage.IsShared() || storage.has_shrunk ||
+      (tape != nullptr && tape->Writes(storage)))
     return MoveTo(constant, device);
   std::erase_if(storage.replicas, [&](const Storage::Replica& replica) {
     return replica.write_count != storage.write_count;
@@ -30,8 +31,9 @@ Tensor ReplicaOn(const Tensor& constant, Device device) {
       return MakeTensor(replica.storage, constant->dtype(), constant->geometry);
   }
   auto copy = std::make_shared<Storage>(storage.size(), device);
+  const std::byte* const source = storage.data();
   copy->Allocate();
-  runtime::Copy(copy->data(), device, storage.data(), storage.device(), storage.bytes());
+  runtime::Copy(copy->data(), device, source, storage.device(), storage.bytes());
   // Other threads may use the copy on streams of their own.
   runtime::GetBackend(device).CurrentStream().Record()->Synchronize();
   storage.replicas.push_back({storage.write_count, copy});

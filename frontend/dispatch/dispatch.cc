@@ -120,7 +120,10 @@ void Execute(Resolution& resolution, const Tensors& operands, Tensors& results) 
         NewTensor(type.dtype, resolution.result_geometries[i], type.device.value_or(Device{}));
     results[i]->storage->follows_data = follows_data;
   }
-  if (Tape* tape = CurrentModes().tape) {
+  if (resolution.is_meta) [[unlikely]] {
+    // The op never goes on the tape, which therefore could not take it back.
+    if (Tape* tape = CurrentModes().tape) tape->BeforeIrreversible("uses a meta tensor");
+  } else if (Tape* tape = CurrentModes().tape) {
     if (!resolution.temporary_bytes) {
       const ir::Signature signature(*form.op, ir::RefsTo(form.operand_types), form.attrs);
       // A program is not run, and expanding the op would ask questions about its sizes.
@@ -201,7 +204,7 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
 
 Tensor NewTensor(DType dtype, Geometry geometry, Device device) {
   Tape* tape = CurrentModes().tape;
-  if (tape == nullptr) return Allocate(dtype, std::move(geometry), device);
+  if (tape == nullptr || device.is_meta()) return Allocate(dtype, std::move(geometry), device);
   runtime::GetBackend(device);  // Raises at the user's line if there is no such device.
   return tape->NewTensor(dtype, std::move(geometry), device);
 }

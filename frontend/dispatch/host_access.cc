@@ -8,6 +8,7 @@ namespace lamina::frontend {
 Tensor ReadableOnHost(const Tensor& tensor, std::string_view reason) {
   Settle(*tensor, Access::kRead, reason);
   if (tensor->device().is_cpu()) return tensor;
+  tensor->data();  // Raises for a meta tensor, before any memory is taken for its copy.
   Tensor copy = Allocate(tensor->dtype(), {tensor->sizes(), tensor->geometry.strides}, Device{});
   const Tensor source = Detach(tensor);
   const Unlocked unlocked;
@@ -35,6 +36,8 @@ void ForEachElement(const TensorImpl& tensor, const std::function<void(std::byte
 Number Item(const Tensor& tensor) {
   Require(tensor->geometry.count() == 1, ErrorKind::kRuntime, "a Tensor with ",
           tensor->geometry.count(), " elements cannot be converted to a scalar");
+  Require(!tensor->device().is_meta(), ErrorKind::kRuntime,
+          "Tensor.item() cannot be called on meta tensors");
   return Number::Load(tensor->dtype(),
                       ReadableOnHost(tensor,
                                      "Python reads the value of a tensor; "
@@ -43,6 +46,8 @@ Number Item(const Tensor& tensor) {
 }
 
 Tensor FindNonzero(const Tensor& tensor) {
+  Require(!tensor->device().is_meta(), ErrorKind::kNotImplemented,
+          "the size of a result depends on the values of a tensor, but a meta tensor has none");
   const Tensor values = ReadableOnHost(tensor,
                                        "the size of a result depends on the values of a tensor; "
                                        "use one mask alone, or `where`");
@@ -66,6 +71,7 @@ Tensor FindNonzero(const Tensor& tensor) {
 Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes, DType dtype,
                     Device device) {
   Tensor tensor = Allocate(dtype, Geometry::RowMajor(ToShape(sizes)), device);
+  if (device.is_meta()) return tensor;
   std::vector<std::byte> converted;
   if (source_dtype != dtype) {
     converted.resize(tensor->storage->bytes());
@@ -82,6 +88,7 @@ Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes
 
 Tensor AllocateZeros(DType dtype, Geometry geometry, Device device) {
   Tensor tensor = Allocate(dtype, std::move(geometry), device);
+  if (device.is_meta()) return tensor;
   runtime::Backend& backend = runtime::GetBackend(device);
   backend.Zero(tensor->data(), tensor->storage->bytes(), backend.CurrentStream());
   return tensor;

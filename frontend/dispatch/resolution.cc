@@ -29,6 +29,18 @@ void RequireFits(const ir::OpDef& op, const ir::TensorType& result, const Tensor
       target.sizes(), ", strides ", target.geometry.strides, "); clone() it first");
 }
 
+// Raises if a result with values would have to come from an operand without.
+bool IsOnMeta(const OpForm& form) {
+  const auto is_meta = [](const ir::TensorType& type) {
+    return type.device && type.device->is_meta();
+  };
+  if (std::ranges::none_of(form.operand_types, is_meta))
+    return std::ranges::any_of(form.result_types, is_meta);
+  Require(std::ranges::all_of(form.result_types, is_meta), ErrorKind::kNotImplemented,
+          "Cannot copy out of meta tensor; no data!");
+  return true;
+}
+
 std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands,
                                     const ir::Attrs& attrs, const Tensor& out,
                                     const NeedsGrad& needs) {
@@ -56,7 +68,8 @@ std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands
             ": cannot update ", targets[i]->type(), " with ", type);
     resolution->overwritten.push_back(static_cast<int64_t>(i));
   }
-  resolution->risk = ir::FindRisk(signature);
+  resolution->is_meta = IsOnMeta(form);
+  if (!resolution->is_meta) resolution->risk = ir::FindRisk(signature);
   if (op.gradient != nullptr && needs.contains(true) &&
       IsFloatOrComplex(form.result_types.front().dtype)) {
     form.saved = ir::FindSavedValues(signature, form.result_types, needs);

@@ -37,7 +37,7 @@ Size Storage::CountOf(DType dtype) const {
 }
 
 void Storage::Allocate() {
-  if (has_memory_) return;
+  if (has_memory_ || device_.is_meta()) return;
   runtime::Backend& backend = runtime::GetBackend(device_);
   data_ = static_cast<std::byte*>(backend.Allocate(bytes(), backend.CurrentStream()));
   if (runtime::IsProfiling()) runtime::Profiled::NoteAllocation(data_, bytes());
@@ -52,6 +52,8 @@ void Storage::SwapMemory(Storage& other) {
 }
 
 void Storage::FailWithoutMemory() const {
+  Require(!device_.is_meta(), ErrorKind::kNotImplemented,
+          "Cannot copy out of meta tensor; no data!");
   Fail(ErrorKind::kRuntime,
        "this tensor has no value, because the compiled call that made it ended at an earlier line");
 }

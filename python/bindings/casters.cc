@@ -18,7 +18,7 @@ struct Registry {
   PyTypeObject* size = &PyTuple_Type;
   std::array<py::handle, kDTypeCount> dtypes;
   py::handle make_device;
-  std::array<py::handle, size_t{2} * (Device::kMaxIndex + 1)> devices;
+  std::array<py::handle, size_t{kDeviceKindCount} * (Device::kMaxIndex + 1)> devices;
 };
 constinit Registry registry;
 

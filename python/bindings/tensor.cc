@@ -167,6 +167,8 @@ void DefineMembers(TypeEditor type) {
   type.Method("numel", [](const Tensor& self) { return self->geometry.count(); });
   type.Method("data_ptr", [](const Tensor& self) {
     frontend::Settle(*self, frontend::Access::kRead, "Python asks for the address of a tensor");
+    if (self->device().is_meta())  // As if its storage began at address 0.
+      return static_cast<uintptr_t>(self->geometry.offset.value() * ItemSize(self->dtype()));
     return reinterpret_cast<uintptr_t>(self->data());
   });
   type.Method("detach", [](py::handle object) {

@@ -95,6 +95,8 @@ def device(text: str) -> lamina.device:
         chosen = lamina.device(text)
     except RuntimeError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+    if chosen.type == "meta":
+        raise argparse.ArgumentTypeError("'meta' holds no values, so nothing can run on it")
     if chosen.type == "cuda" and (chosen.index or 0) >= (count := lamina.cuda.device_count()):
         raise argparse.ArgumentTypeError(f"there is no '{text}': lamina finds {count} GPUs")
     return chosen

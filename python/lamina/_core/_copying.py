@@ -49,6 +49,12 @@ def from_array(
     return _C.permute(_C.copy_from_array(array, dtype, device), np.argsort(order).tolist())
 
 
+def on_meta(shape: Sequence[int], strides: Sequence[int], dtype: _types.dtype) -> Tensor:
+    """A meta tensor with a storage of its own."""
+    last = sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
+    return _C.as_strided(_C.empty((last + 1,), dtype, _types.META), shape, strides, 0).detach()
+
+
 def adopt[T: Tensor](cls: type[T], data: Tensor, requires_grad: bool, state: dict[str, Any]) -> T:
     """A leaf of class `cls` with the memory of `data`."""
     result = _C.TensorBase.__new__(cls, data, requires_grad)
@@ -57,7 +63,7 @@ def adopt[T: Tensor](cls: type[T], data: Tensor, requires_grad: bool, state: dic
 
 
 def rebuild[T: Tensor](cls: type[T], make: Any, arguments: Sequence[Any], requires_grad: bool) -> T:
-    """What unpickling calls; `make` is `view_of`, `from_array` or `same`."""
+    """What unpickling calls; `make` is `view_of`, `from_array`, `same` or `on_meta`."""
     return adopt(cls, make(*arguments), requires_grad, {})
 
 
@@ -77,7 +83,9 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
 
 def _by_value(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     make: Any = view_of
-    if (arguments := _place_in_base(tensor)) is None:
+    if (arguments := _place_in_base(tensor)) is None and tensor.device == _types.META:
+        make, arguments = on_meta, (tuple(tensor.shape), tensor._strides(), tensor.dtype)
+    elif arguments is None:
         make, order = from_array, _C.memory_order(tensor)
         array = readable_array(tensor).transpose(order).copy()
         arguments = array, order, tensor.dtype, tensor.device

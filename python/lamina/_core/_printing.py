@@ -111,20 +111,24 @@ def _format_elements(array: NDArray[Any]) -> str:
 
 def describe(tensor: Any) -> str:
     """The elements of a tensor, and what they do not tell about it."""
-    array = readable_array(tensor)
     notes = [] if tensor.device == _types.CPU else [f"device='{tensor.device}'"]
     implied = [_C.get_default_dtype()]
-    if array.size:
+    if tensor.device == _types.META:
+        elements = "..."
+        notes.append(f"size={tuple(tensor.shape)}")
+    elif (array := readable_array(tensor)).size:
+        elements = _format_elements(array)
         implied += [_types.int64, _types.bool_, _C.get_default_dtype().to_complex()]
-    elif array.ndim != 1:
-        notes.append(f"size={array.shape}")
+    else:
+        elements = "[]"
+        notes += [] if array.ndim == 1 else [f"size={array.shape}"]
     if tensor.dtype not in implied:
         notes.append(f"dtype={tensor.dtype}")
     if tensor.grad_fn is not None:
         notes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
     elif tensor.requires_grad:
         notes.append("requires_grad=True")
-    text = _PREFIX + (_format_elements(array) if array.size else "[]")
+    text = _PREFIX + elements
     for note in notes:
         fits = len(text.rpartition("\n")[2]) + len(note) + 3 <= _options.linewidth
         text += (", " if fits else ",\n" + " " * len(_PREFIX)) + note

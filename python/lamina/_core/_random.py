@@ -106,9 +106,14 @@ default_generator = Generator()
 default_generator.seed()
 
 
-def _next_seed_and_offset(generator: Generator | None = None) -> tuple[int, int]:
-    """Reserves one draw, of any size. The two integers are the first operands of a random op."""
-    return _reserve_draws(1, generator)
+def _next_seed_and_offset(
+    generator: Generator | None = None, device: _types.device = _types.CPU
+) -> tuple[int, int]:
+    """Reserves one draw, of any size. The two integers are the first operands of a random op.
+
+    An op on "meta" draws nothing, so building a model there leaves the stream where it was.
+    """
+    return _reserve_draws(0 if device.type == "meta" else 1, generator)
 
 
 @pure

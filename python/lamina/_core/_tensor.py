@@ -146,13 +146,18 @@ class Tensor(Methods):
         """Whether the tensor is on a GPU."""
         return self.device.type == "cuda"
 
+    @property
+    def is_meta(self) -> bool:
+        """Whether the tensor is on "meta", and so has no values."""
+        return self.device.type == "meta"
+
     def get_device(self) -> int:
         """The index of the tensor's GPU, or -1."""
         return (self.device.index or 0) if self.is_cuda else -1
 
-    # Every tensor is dense and has memory.
+    # Every tensor is dense.
     layout = _types.strided
-    is_meta = is_sparse = is_quantized = is_nested = is_mps = False
+    is_sparse = is_quantized = is_nested = is_mps = False
 
     # Views.
 
@@ -339,7 +344,8 @@ class Tensor(Methods):
         return int(self._only_element(TypeError))
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+        is_number = self.ndim == 0 and not self.is_meta
+        return format(self.item(), spec) if is_number else object.__format__(self, spec)
 
     def __repr__(self) -> str:
         text = _printing.describe(self)
@@ -392,7 +398,7 @@ class Tensor(Methods):
 
     def pin_memory(self) -> Self:
         """The tensor itself, since copies to a GPU always go through pinned staging memory."""
-        if self.is_cuda:
+        if not self.is_cpu:
             raise RuntimeError(f"pin_memory: expected a CPU tensor, but got one on {self.device}")
         return self
 

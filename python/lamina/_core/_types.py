@@ -146,10 +146,11 @@ class Size(tuple[int, ...]):
 
 
 class device:
-    """Where a tensor lives: "cpu" or "cuda", with an optional index.
+    """Where a tensor lives: "cpu", "cuda" or "meta", with an optional index.
 
     "cpu:0", "cpu:1", ... are distinct devices, and "cpu" is "cpu:0". A bare "cuda" stands for the
-    current GPU. In a `with` block, the device is the default for new tensors.
+    current GPU. A tensor on "meta" has a shape and a dtype, but no memory and no values. In a
+    `with` block, the device is the default for new tensors.
     """
 
     __slots__ = ("_text", "index", "type")
@@ -161,10 +162,11 @@ class device:
             raise TypeError(f"a device is a string, an integer or a device, but got {type!r}")
         text = f"cuda:{type}" if isinstance(type, int) else str(type)
         self._text = text if index is None else f"{text}:{index}"
-        match = re.fullmatch(r"(cpu|cuda)(?::(0|[1-9][0-9]*))?", self._text)
+        match = re.fullmatch(r"(cpu|cuda|meta)(?::(0|[1-9][0-9]*))?", self._text)
         if match is None:
             raise RuntimeError(
-                f"a device is 'cpu' or 'cuda', with an optional index, but got {self._text!r}"
+                "a device is 'cpu', 'cuda' or 'meta', with an optional index, "
+                f"but got {self._text!r}"
             )
         self.type = match[1]
         self.index = None if match[2] is None else int(match[2])
@@ -203,6 +205,7 @@ Size.__module__ = device.__module__ = "lamina"
 type DeviceLike = device | str | int
 
 CPU = device("cpu")
+META = device("meta")
 _cached_device = functools.lru_cache(device)
 
 

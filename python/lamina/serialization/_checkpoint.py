@@ -86,7 +86,8 @@ def encode(obj: object) -> tuple[bytes, Iterable[memoryview]]:
         ],
         "tensors": [entries[number] for number in range(len(entries))],
     }
-    sections = itertools.chain([structure.getbuffer()], map(_memory.Block.content, blocks))
+    contents = (block.content() for block in blocks if not block.last.is_meta)
+    sections = itertools.chain([structure.getbuffer()], contents)
     return json.dumps(index, separators=(",", ":")).encode(), sections
 
 
@@ -145,6 +146,9 @@ def decode(source: Source, policy: Policy) -> Any:
     blocks = []
     for length, dtype, device in layouts:
         with source.as_damage(*_INDEX_DAMAGE):
+            if device == "meta":  # It has no section, and no values to put elsewhere.
+                blocks.append(_memory.new_block(length, dtype, _types.META))
+                continue
             source.expect(operator.index(length) * dtype.itemsize)
             block = _memory.new_block(length, dtype)
         _memory.fill(block, lambda memory: reader.read_into(memory, "tensor data"))

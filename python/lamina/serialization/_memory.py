@@ -62,9 +62,16 @@ def fill(block: Tensor, read_into: Callable[[memoryview], None]) -> Tensor:
     return block
 
 
-def new_block(length: int, dtype: _types.dtype) -> Tensor:
+def new_block(length: int, dtype: _types.dtype, device: _types.device = _types.CPU) -> Tensor:
     _require_sizes([length])
-    return _C.empty((length,), dtype, _types.CPU)
+    return _C.empty((length,), dtype, device)
+
+
+def meta_tensor(shape: Sequence[int], strides: Sequence[int], dtype: _types.dtype) -> Tensor:
+    """For a tensor that a file describes without any block."""
+    for sizes in (shape, strides):
+        _require_sizes(sizes)
+    return view_block(new_block(_extent(shape, strides), dtype, _types.META), shape, strides, 0)
 
 
 def _require_sizes(sizes: object) -> None:
@@ -125,7 +132,8 @@ def find_blocks(tensors: Sequence[Tensor]) -> list[Block]:
     by_storage: dict[object, list[int]] = {}
     for number, tensor in enumerate(tensors):
         origin = tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.itemsize
-        key = (tensor.device, tensor.dtype, origin) if tensor.numel() else number
+        has_address = tensor.numel() > 0 and not tensor.is_meta
+        key = (tensor.device, tensor.dtype, origin) if has_address else number
         by_storage.setdefault(key, []).append(number)
     blocks: list[Block] = []
     for numbers in by_storage.values():

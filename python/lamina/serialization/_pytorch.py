@@ -89,6 +89,12 @@ def _rebuild_untyped(
     return _rebuild_tensor(typed, offset, shape, strides, requires_grad, hooks, flags)
 
 
+def _rebuild_meta_tensor(
+    dtype: _types.dtype, shape: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool
+) -> Tensor:
+    return _memory.meta_tensor(shape, strides, dtype).requires_grad_(requires_grad)
+
+
 def _with_attributes(tensor: Tensor, state: Any) -> Tensor:
     for attributes in state if isinstance(state, tuple) else (state,):
         if attributes:
@@ -114,6 +120,7 @@ _STAND_INS: dict[str, Any] = {
     "torch._utils._rebuild_tensor": _rebuild_tensor,
     "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
     "torch._utils._rebuild_tensor_v3": _rebuild_untyped,
+    "torch._utils._rebuild_meta_tensor_no_storage": _rebuild_meta_tensor,
     "torch._utils._rebuild_parameter": _rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": _rebuild_parameter,
     "torch._tensor._rebuild_from_type_v2": _rebuild_subclass,

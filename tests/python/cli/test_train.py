@@ -210,7 +210,8 @@ def test_every_model_has_a_name():
         (["--seed", "x"], "--seed: must be a whole number"),
         (["--lr", "nan"], "--lr: must be a positive number, but got 'nan'"),
         (["--model", "vgg"], "hrnet_w32"),
-        (["--device", "tpu"], "--device: a device is 'cpu' or 'cuda'"),
+        (["--device", "meta"], "--device: 'meta' holds no values"),
+        (["--device", "tpu"], "--device: a device is 'cpu', 'cuda' or"),
         (["--device", "cuda:99"], "--device: there is no 'cuda:99'"),
     ],
 )

@@ -8,10 +8,11 @@ namespace lamina {
 namespace {
 
 TEST(Device, ReadsAndWritesNames) {
-  for (const char* name : {"cpu", "cpu:1", "cuda:0", "cuda:63"}) {
+  for (const char* name : {"cpu", "cpu:1", "cuda:0", "cuda:63", "meta"}) {
     EXPECT_EQ(ToString(ParseDevice(name)), name);
   }
   EXPECT_EQ(ParseDevice("cpu:0"), Device{});
+  EXPECT_EQ(ParseDevice("meta:1"), ParseDevice("meta"));
   EXPECT_NE(ParseDevice("cpu:63").ordinal(), ParseDevice("cuda").ordinal());
 }
 

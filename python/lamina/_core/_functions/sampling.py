@@ -30,8 +30,9 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Uniform on [0, 1)."""
-    draw = _next_seed_and_offset(generator)
-    return Factory(options).make(ops.uniform, integers(sizes, size), *draw, 0.0, 1.0)
+    factory = Factory(options)
+    draw = _next_seed_and_offset(generator, factory.device)
+    return factory.make(ops.uniform, integers(sizes, size), *draw, 0.0, 1.0)
 
 
 def randn(
@@ -41,24 +42,27 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Normal with mean 0 and variance 1."""
-    draw = _next_seed_and_offset(generator)
-    return Factory(options).make(ops.normal, integers(sizes, size), *draw, 0.0, 1.0)
+    factory = Factory(options)
+    draw = _next_seed_and_offset(generator, factory.device)
+    return factory.make(ops.normal, integers(sizes, size), *draw, 0.0, 1.0)
 
 
 def rand_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`rand`, like `input` in shape, dtype, device and layout."""
-    draw = _next_seed_and_offset(generator)
-    return Factory(options, like=input).make(ops.uniform, input.shape, *draw, 0.0, 1.0)
+    factory = Factory(options, like=input)
+    draw = _next_seed_and_offset(generator, factory.device)
+    return factory.make(ops.uniform, input.shape, *draw, 0.0, 1.0)
 
 
 def randn_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """`randn`, like `input` in shape, dtype, device and layout."""
-    draw = _next_seed_and_offset(generator)
-    return Factory(options, like=input).make(ops.normal, input.shape, *draw, 0.0, 1.0)
+    factory = Factory(options, like=input)
+    draw = _next_seed_and_offset(generator, factory.device)
+    return factory.make(ops.normal, input.shape, *draw, 0.0, 1.0)
 
 
 def _whole_numbers(dtype: _types.dtype) -> range:
@@ -96,7 +100,8 @@ def randint(
         raise TypeError(f"randint: size must be a tuple of integers, but got {size!r}")
     factory = Factory(options, _types.int64)
     bounds = _bounds(low, high, factory.dtype)
-    return factory.make(ops.random_integers, size, *_next_seed_and_offset(generator), *bounds)
+    draw = _next_seed_and_offset(generator, factory.device)
+    return factory.make(ops.random_integers, size, *draw, *bounds)
 
 
 def randint_like(
@@ -110,7 +115,7 @@ def randint_like(
     """`randint`, like `input` in shape, dtype, device and layout."""
     factory = Factory(options, like=input)
     bounds = _bounds(0, low, factory.dtype) if high is None else _bounds(low, high, factory.dtype)
-    draw = _next_seed_and_offset(generator)
+    draw = _next_seed_and_offset(generator, factory.device)
     return factory.make(ops.random_integers, input.shape, *draw, *bounds)
 
 
@@ -145,8 +150,9 @@ def normal(
     if bool(tensors) == (size is not None):
         raise TypeError("normal: takes a size if and only if mean and std are both numbers")
     if size is not None:
-        draw = _next_seed_and_offset(generator)
-        return Factory(options).make(ops.normal, size, *draw, as_float(mean), as_float(std))
+        factory = Factory(options)
+        draw = _next_seed_and_offset(generator, factory.device)
+        return factory.make(ops.normal, size, *draw, as_float(mean), as_float(std))
     factory = Factory(options, like=tensors[0])
     shape = broadcast_shapes(*(each.shape for each in tensors))
     noise = randn(shape, generator=generator, dtype=factory.dtype, device=factory.device)
@@ -206,7 +212,7 @@ def multinomial(
 
 
 def _redraw(self: Tensor, op: Op, generator: Generator | None, *parameters: float) -> Tensor:
-    draw = _next_seed_and_offset(generator)
+    draw = _next_seed_and_offset(generator, self.device)
     op.into(self, *draw, *parameters, self.shape, self.dtype, self.device)
     return self
 

@@ -21,7 +21,7 @@ def _drop(input: Tensor, p: float, training: bool, inplace: bool, shared: int) -
     _check_probability(p)
     if not training or p == 0:
         return input
-    arguments = (input, *_next_seed_and_offset(), float(p), shared)
+    arguments = (input, *_next_seed_and_offset(None, input.device), float(p), shared)
     if not inplace:
         return ops.dropout(*arguments)[0]
     ops.dropout.into(input, *arguments)

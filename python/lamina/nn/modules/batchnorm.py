@@ -69,7 +69,10 @@ class _NormBase(_Affine):
     ) -> None:
         # Early checkpoints, among them widely used pretrained weights, do not count batches.
         if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
-            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+            count = self.num_batches_tracked
+            if count.is_meta:
+                count = _core.zeros_like(count, device=_types.CPU)
+            state_dict.setdefault(f"{prefix}num_batches_tracked", count)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
 
     def extra_repr(self) -> str:

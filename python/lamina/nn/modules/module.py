@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from lamina import _C
+from lamina import _C, _core
 from lamina._capture import _mode
 from lamina._capture._function import CompiledFunction
 from lamina._capture._staging import callee
@@ -439,6 +439,10 @@ class Module(Stateful):
             )
 
         return self._apply(convert)
+
+    def to_empty(self, *, device: _types.DeviceLike | None, recurse: bool = True) -> Self:
+        """Gives every tensor new memory on `device`, with no values set: the way off "meta"."""
+        return self._apply(lambda tensor: _core.empty_like(tensor, device=device), recurse)
 
     def cpu(self) -> Self:
         """Moves the module to the CPU."""

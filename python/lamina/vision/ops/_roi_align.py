@@ -46,6 +46,8 @@ def frames_of(images: Tensor, size: Sequence[int], first_row: int = 0) -> Tensor
 
 def most_samples(boxes: Sequence[Tensor], scale: float, bins: Sequence[int]) -> list[int]:
     """Enough samples along each side of a bin for each pixel that it spans in the largest box."""
+    if any(each.is_meta for each in boxes):
+        return [1, 1]  # The result's shape does not depend on it.
     # Read as they are, since computing on them first would break a graph whose inputs they are.
     corners = np.array([box[-4:] for each in boxes for box in each.tolist()]).reshape(-1, 4)
     if not np.isfinite(corners).all():
