@@ -1,5 +1,6 @@
 #include "passes/control_flow.h"
 
+#include "ir/dialect/control_flow.h"
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/program_attrs.h"
 #include "mlir/IR/Builders.h"
@@ -74,39 +75,11 @@ bool IsCheap(mlir::Block& body) {
   return true;
 }
 
-void Dissolve(ir::IfOp op) {
-  mlir::Block& body = *op.getBody();
-  for (auto [argument, input] : llvm::zip(body.getArguments(), op.getInputs()))
-    argument.replaceAllUsesWith(input);
-  op->replaceAllUsesWith(body.back().getOperands());
-  body.back().erase();
-  op->getBlock()->getOperations().splice(op->getIterator(), body.getOperations());
-  op.erase();
-}
-
-ir::IfOp DropUnusedResults(ir::IfOp op) {
-  mlir::Operation& yield = op.getBody()->back();
-  ValueList used;
-  ValueList yielded;
-  for (const auto [result, value] : llvm::zip(op.getResults(), yield.getOperands())) {
-    if (result.use_empty()) continue;
-    used.push_back(result);
-    yielded.push_back(value);
-  }
-  if (used.size() == op.getNumResults()) return op;
-  yield.setOperands(yielded);
-  mlir::Operation* smaller = Rebuild(op, op.getInputs(), mlir::ValueRange(used).getTypes());
-  for (auto [old, result] : llvm::zip(used, smaller->getResults())) old.replaceAllUsesWith(result);
-  op.erase();
-  return mlir::cast<ir::IfOp>(smaller);
-}
-
-void DropUnusedInputs(mlir::Operation* op, mlir::Block& body) {
-  const unsigned first = mlir::isa<ir::WhileOp>(op) ? op->getNumResults() : 1;
-  llvm::BitVector unused(op->getNumOperands());
-  for (unsigned i = first; i < unused.size(); ++i) unused[i] = body.getArgument(i).use_empty();
-  op->eraseOperands(unused);
-  body.eraseArguments(unused);
+void Dissolve(ir::IfOp op, mlir::RewriterBase& rewriter) {
+  mlir::Operation* yield = op.getBody()->getTerminator();
+  rewriter.inlineBlockBefore(op.getBody(), op, op.getInputs());
+  rewriter.replaceOp(op, yield->getOperands());
+  rewriter.eraseOp(yield);
 }
 
 }  // namespace
@@ -119,18 +92,20 @@ void UnpackCarriedContainers(mlir::Block& block) {
 
 // Backwards, so that what is dropped leaves its own inputs unused.
 void SimplifyControlFlow(mlir::Block& block) {
+  mlir::IRRewriter rewriter(block.back().getContext());
   for (mlir::Operation* previous = &block.back(); previous != nullptr;) {
     mlir::Operation* op = std::exchange(previous, previous->getPrevNode());
     if (mlir::isOpTriviallyDead(op)) {
       op->erase();
     } else if (mlir::Block* body = ir::ControlledBlock(op)) {
       auto branch = mlir::dyn_cast<ir::IfOp>(op);
-      if (branch) op = branch = DropUnusedResults(branch);
+      if (const ir::IfOp smaller = branch ? ir::DropUnusedResults(branch, rewriter) : nullptr)
+        op = branch = smaller;
       SimplifyControlFlow(*body);
       if (branch && IsCheap(*body)) {
-        Dissolve(branch);
+        Dissolve(branch, rewriter);
       } else {
-        DropUnusedInputs(op, *body);
+        std::ignore = ir::DropUnusedInputs(op, rewriter);
       }
     }
   }

@@ -1,6 +1,5 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/program_attrs.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "passes/passes.h"
 #include "passes/subscripts.h"
 #include "passes/walk.h"
@@ -83,64 +82,73 @@ mlir::Type ResultType(ir::SetItemOp op) {
   return ir::ListType::get(op.getContext(), after);
 }
 
-TypeList ResultTypes(mlir::Operation* op) {
-  mlir::MLIRContext* context = op->getContext();
-  const auto operands = llvm::to_vector(op->getOperandTypes());
-  return llvm::TypeSwitch<mlir::Operation*, TypeList>(op)
-      .Case([&](ir::ApplyOp apply) {
-        return llvm::map_to_vector(ir::Infer(ir::OpSignature(apply)),
-                                   [&](const auto& type) { return ir::ExportType(context, type); });
-      })
-      .Case([&](ir::ListOp) { return TypeList{ir::ListType::get(context, operands)}; })
-      .Case([&](ir::TupleOp) { return TypeList{mlir::TupleType::get(context, operands)}; })
-      .Case([&](ir::DictOp dict) {
-        return TypeList{ir::DictType::get(context, dict.getKeys(), operands)};
-      })
-      .Case<ir::GetItemOp, ir::SetItemOp>(
-          [](auto subscript) { return TypeList{ResultType(subscript)}; })
-      .Default([&](mlir::Operation*) { return TypeList(op->getResultTypes()); });
-}
-
-bool Agree(mlir::Type declared, mlir::Type inferred) {
-  return declared == inferred || (ir::IsTensor(declared) && ir::IsTensor(inferred) &&
-                                  ir::MayEqual(ir::ImportType(declared), ir::ImportType(inferred)));
-}
-
 void Settle(mlir::ValueRange values, mlir::TypeRange inferred, std::string_view what) {
-  Require(inferred.size() == values.size(), ErrorKind::kValue, "the op gives ", inferred.size(),
-          " results, but has ", values.size());
   for (auto [value, type] : llvm::zip(values, inferred)) {
     if (!type || ir::IsUnknown(type)) continue;
     if (ir::IsUnknown(value.getType())) mlir::Value(value).setType(type);
-    if (!Agree(value.getType(), type))
+    if (!ir::AreCompatible(value.getType(), type))
       Fail(ErrorKind::kValue, what, ": got ", Describe(value.getType()), " and ", Describe(type));
+  }
+}
+
+void Refine(mlir::InferTypeOpInterface op) {
+  TypeList types(op->getResultTypes());
+  if (mlir::failed(op.refineReturnTypes(op->getContext(), op->getLoc(), op->getOperands(),
+                                        op->getRawDictionaryAttrs(), op->getPropertiesStorage(),
+                                        op->getRegions(), types))) {
+    throw AlreadyReported();
+  }
+  for (auto [result, type] : llvm::zip(op->getResults(), types)) result.setType(type);
+}
+
+void InferBlock(mlir::Block& block);
+
+// Types never widen, so a loop is at its fixed point after one iteration, or has none.
+void InferAlongEdges(mlir::RegionBranchOpInterface op) {
+  llvm::SmallVector<mlir::RegionSuccessor, 2> successors;
+  op.getSuccessorRegions(mlir::RegionBranchPoint::parent(), successors);
+  for (const mlir::RegionSuccessor& next : successors)
+    Settle(next.getSuccessorInputs(), op.getEntrySuccessorOperands(next).getTypes(), kDiffers);
+  const std::string_view what =
+      op.hasLoop() ? "an iteration changes the type of what the loop carries" : kDiffers;
+  for (mlir::Region& region : op->getRegions()) {
+    InferBlock(region.front());
+    successors.clear();
+    op.getSuccessorRegions(region, successors);
+    for (const mlir::RegionSuccessor& next : successors)
+      Settle(next.getSuccessorInputs(), region.front().back().getOperandTypes(), what);
   }
 }
 
 void InferBlock(mlir::Block& block) {
   ForEachOp(block, [](mlir::Operation* op) {
     if (llvm::any_of(op->getOperandTypes(), ir::IsUnknown)) return;
-    mlir::Block* body = ir::ControlledBlock(op);
-    if (body == nullptr) return Settle(op->getResults(), ResultTypes(op), kDiffers);
-
-    Settle(body->getArguments(), op->getOperandTypes(), kDiffers);
-    InferBlock(*body);
-    const mlir::TypeRange yielded = body->back().getOperandTypes();
-    // Types never widen, so a loop is at its fixed point after one pass, or has none.
-    if (mlir::isa<ir::WhileOp>(op))
-      Settle(op->getResults(), op->getOperands().take_front(yielded.size()).getTypes(), kDiffers);
-    Settle(op->getResults(), yielded,
-           mlir::isa<ir::WhileOp>(op) ? "an iteration changes the type of what the loop carries"
-                                      : kDiffers);
+    if (auto typed = mlir::dyn_cast<mlir::InferTypeOpInterface>(op)) return Refine(typed);
+    if (auto branch = mlir::dyn_cast<mlir::RegionBranchOpInterface>(op))
+      return InferAlongEdges(branch);
+    if (mlir::isa<ir::GetItemOp, ir::SetItemOp>(op)) InferSubscript(op);
   });
+}
+
+bool HasUnknownType(mlir::Block& block) {
+  return llvm::any_of(block.getArgumentTypes(), ir::IsUnknown) ||
+         llvm::any_of(block, [](mlir::Operation& op) {
+           return llvm::any_of(op.getResultTypes(), ir::IsUnknown) ||
+                  (op.getNumRegions() > 0 && HasUnknownType(op.getRegion(0).front()));
+         });
 }
 
 }  // namespace
 
-void InferSubscript(mlir::Operation* op) { Settle(op->getResults(), ResultTypes(op), kDiffers); }
+void InferSubscript(mlir::Operation* op) {
+  auto read = mlir::dyn_cast<ir::GetItemOp>(op);
+  const mlir::Type type = read ? ResultType(read) : ResultType(mlir::cast<ir::SetItemOp>(op));
+  Settle(op->getResults(), TypeList{type}, kDiffers);
+}
 
 void InferTypes(mlir::func::FuncOp graph) {
-  InferBlock(graph.front());
+  // Complete types come from the tape, or have been checked by the verifier.
+  if (HasUnknownType(graph.front())) InferBlock(graph.front());
   graph.setType(mlir::FunctionType::get(graph.getContext(), graph.getArgumentTypes(),
                                         graph.front().getTerminator()->getOperandTypes()));
 }

@@ -6,9 +6,10 @@
 
 namespace lamina::passes {
 
-// Gives every `!lamina.unknown` result its type, through tensor ops and containers, and updates the
-// function's result types. Needs typed arguments. A type that is already there is checked and kept.
-// A subscript whose type depends on data stays unknown, as does all that uses it.
+// Gives every `!lamina.unknown` value its type, through tensor ops, containers and control flow,
+// and updates the function's result types. Needs typed arguments. A declared type is checked and
+// kept. The tape declares all its types, so the work lies in a program's containers and in
+// handwritten IR. A subscript whose type depends on data stays unknown, as does all that uses it.
 void InferTypes(mlir::func::FuncOp graph);
 
 // Replaces each `lamina.getitem` and `lamina.setitem` with what its container calls for:

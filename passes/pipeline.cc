@@ -27,7 +27,7 @@ struct PassInfo {
 
 // `decompose` precedes `insert-fallback`, because a composite may expand to a host op.
 constexpr PassInfo kPipeline[] = {
-    {"infer-types", "Carry types through tensor ops and containers", InferTypes},
+    {"infer-types", "Find the types that the IR leaves open", InferTypes},
     {"flatten-arguments", "Take the tensors of container arguments one by one", FlattenArguments},
     {"resolve-indexing", "Rewrite getitem and setitem by operand type", ResolveIndexing},
     {"flatten-results", "Return the tensors of container results one by one", FlattenResults},
@@ -62,9 +62,8 @@ class GraphPass : public mlir::PassWrapper<GraphPass, mlir::OperationPass<mlir::
       Require(getOperation().getBody().hasOneBlock(), ErrorKind::kValue, "a graph has one block");
       return info_.run(getOperation());
     } catch (const LocatedError& error) {
-      // The kind goes with the message, since a mistake in handwritten IR is no internal error.
-      mlir::InFlightDiagnostic report = mlir::emitError(error.location(), error.what());
-      report.getUnderlyingDiagnostic()->getMetadata().emplace_back(static_cast<int>(error.kind()));
+      std::ignore = ir::Report(error.location(), error);
+    } catch (const AlreadyReported&) {  // NOLINT(bugprone-empty-catch)
     } catch (const std::exception& error) {
       mlir::emitError(getOperation().getLoc(), error.what());
     }
@@ -157,8 +156,7 @@ void RunPipeline(mlir::ModuleOp module, bool use_libraries, llvm::function_ref<v
   const mlir::ScopedDiagnosticHandler handler(
       module.getContext(), [&](mlir::Diagnostic& diagnostic) {
         if (!problem.empty()) return;
-        for (const mlir::DiagnosticArgument& noted : diagnostic.getMetadata())
-          kind = static_cast<ErrorKind>(noted.getAsInteger());
+        kind = ir::ReportedKind(diagnostic).value_or(kind);
         const std::string location = ir::DescribeLocation(diagnostic.getLocation());
         problem = Str(diagnostic.str(), location.empty() ? "" : Str(" (at ", location, ")"));
       });

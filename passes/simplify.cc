@@ -1,13 +1,11 @@
+// Drives the dialect's folds and patterns, and shares repeated ops. MLIR's `canonicalize` and `cse`
+// would do both without asking the memory budget, and would merge a checkpoint's recomputation with
+// the original. They also iterate to a fixed point, where one walk in program order is enough.
 #include <unordered_set>
 
-#include "ir/dialect/conversions.h"
-#include "ir/dialect/ir_builder.h"
+#include "ir/dialect/dialect.h"
 #include "ir/ops/creation.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/gather.h"
-#include "ir/ops/reductions.h"
-#include "ir/ops/view_scatter.h"
-#include "ir/ops/views.h"
+#include "mlir/IR/PatternMatch.h"
 #include "passes/control_flow.h"
 #include "passes/memory/budget.h"
 #include "passes/passes.h"
@@ -17,142 +15,6 @@ namespace lamina::passes {
 namespace {
 
 using ir::OpKind;
-
-// Finds a simpler value for the one result of an op. Each rule gives none if it has nothing better.
-class Rules {
- public:
-  Rules(ir::ApplyOp op, ir::IrBuilder& builder)
-      : op_(op), signature_(op), type_(ir::TypeOf(op.getResult(0))), builder_(builder) {}
-
-  ir::Value Apply() {
-    if (type_.is_empty())
-      return op_.getKind() == OpKind::kEmpty ? ir::Value() : ir::Empty(builder_, type_);
-    switch (op_.getKind()) {
-      case OpKind::kElementwise:
-        return Elementwise();
-      case OpKind::kView:
-        return View();
-      case OpKind::kReshape:
-        return Reshape();
-      case OpKind::kReduce:
-        return Reduce();
-      case OpKind::kViewUpdate:
-      case OpKind::kScatter:
-        return Update();
-      case OpKind::kSize:
-        return SizeOp();
-      case OpKind::kTransfer:
-        return op_.getNumOperands() == 1 ? Unchanged(0) : ir::Value();
-      default:
-        return {};
-    }
-  }
-
- private:
-  ir::Value Input(unsigned operand) { return builder_.Wrap(op_.getOperand(operand)); }
-
-  // The operand, provided that it already has the result's type.
-  ir::Value Unchanged(unsigned operand) {
-    return signature_->type(operand) == type_ ? Input(operand) : ir::Value();
-  }
-
-  bool IsOne(unsigned operand) {
-    const std::optional<Number> number = ir::ConstantNumber(op_.getOperand(operand));
-    return number && number->ToDouble() == 1;
-  }
-
-  ir::Value Elementwise() {
-    const ir::OpDef* def = &op_.getDef();
-    if (def == &ir::kClone || def == &ir::kCast) return Unchanged(0);
-    if ((def == &ir::kMul || def == &ir::kDiv) && IsOne(1)) return Unchanged(0);
-    return def == &ir::kMul && IsOne(0) ? Unchanged(1) : ir::Value();
-  }
-
-  // Rearranging a tensor whose elements are all alike gives another such tensor.
-  ir::Value Uniform() {
-    auto source = op_.getOperand(0).getDefiningOp<ir::ApplyOp>();
-    if (!source) return {};
-    if (&source.getDef() == &ir::kFull)
-      return ir::ConvertTo(builder_.Wrap(source.getOperand(0)), type_);
-    return source.getKind() == OpKind::kEmpty ? ir::Empty(builder_, type_) : ir::Value();
-  }
-
-  ir::Value View() {
-    const ir::ViewMap map = ir::ViewMap::FromAttrs(signature_);
-    if (map.IsIdentity(signature_->type(0).shape)) return Unchanged(0);
-    if (ir::ApplyOp inner = ir::DefiningOp(op_.getOperand(0), OpKind::kView)) {
-      const ir::ViewMap both = ir::ViewMap::FromAttrs(ir::OpSignature(inner)).Then(map);
-      if (both.sizes == type_.shape) return ir::View(builder_.Wrap(inner.getOperand(0)), both);
-    }
-    return Uniform();
-  }
-
-  // A view can be fused, whereas a reshape needs its operand in memory.
-  ir::Value Reshape() {
-    if (const auto split = ir::ViewMap::Split(signature_->type(0).shape, type_.shape)) {
-      return ir::View(Input(0), *split);
-    }
-    mlir::Operation* inner = op_.getOperand(0).getDefiningOp();
-    if (ir::DefiningOp(op_.getOperand(0), OpKind::kReshape) || IsSplit(op_.getOperand(0))) {
-      return ir::Reshape(builder_.Wrap(inner->getOperand(0)), type_.shape);
-    }
-    return Uniform();
-  }
-
-  static bool IsSplit(mlir::Value value) {
-    ir::ApplyOp view = ir::DefiningOp(value, OpKind::kView);
-    if (!view) return false;
-    const ir::OpSignature signature(view);
-    return ir::ViewMap::FromAttrs(signature).IsSplit(signature->type(0).shape);
-  }
-
-  ir::Value Reduce() {
-    const ir::TensorType& input = signature_->type(0);
-    if (input.is_empty())
-      return ir::Full(builder_, type_, ir::Identity(op_.getDef().reduction, type_.dtype));
-    const Dims dims = ir::ReducedDims(signature_);
-    if (!llvm::all_of(dims, [&](int64_t dim) { return input.shape[dim] == 1; })) return {};
-    const ir::Value converted = ir::Cast(Input(0), type_.dtype);
-    return signature_->Flag("keepdim") ? converted : ir::Squeeze(converted, dims);
-  }
-
-  ir::Value Update() {
-    if (signature_->type(1).is_empty()) return Input(0);
-    if (op_.getKind() == OpKind::kScatter) return {};
-    const ir::ViewMap map = ir::ViewMap::FromAttrs(signature_);
-    if (const auto inverse = map.Inverse(type_.shape)) return ir::View(Input(1), *inverse);
-    // view_update(x, scatter(view(x), ...)) => view_scatter(x, ...)
-    auto scatter = op_.getOperand(1).getDefiningOp<ir::ApplyOp>();
-    if (!scatter || &scatter.getDef() != &ir::kScatter || !scatter->hasOneUse() ||
-        !IsViewOf(scatter.getOperand(0), op_.getOperand(0), map)) {
-      return {};
-    }
-    ir::Values operands = builder_.Wrap(scatter.getOperands());
-    operands.front() = Input(0);
-    return ir::Apply(ir::kViewScatter, operands,
-                     ir::ViewScatterAttrs(ir::OpSignature(scatter), map));
-  }
-
-  // If `whole` is a view itself, the two have been merged by now.
-  static bool IsViewOf(mlir::Value value, mlir::Value whole, const ir::ViewMap& map) {
-    if (ir::ApplyOp outer = ir::DefiningOp(whole, OpKind::kView))
-      return IsViewOf(value, outer.getOperand(0),
-                      ir::ViewMap::FromAttrs(ir::OpSignature(outer)).Then(map));
-    ir::ApplyOp view = ir::DefiningOp(value, OpKind::kView);
-    return view && view.getOperand(0) == whole &&
-           ir::ViewMap::FromAttrs(ir::OpSignature(view)) == map;
-  }
-
-  ir::Value SizeOp() {
-    const Size size = signature_->Sizes("value").front();
-    return size.is_static() ? builder_.Constant(size.value()) : ir::Value();
-  }
-
-  ir::ApplyOp op_;
-  ir::OpSignature signature_;
-  ir::TensorType type_;
-  ir::IrBuilder& builder_;
-};
 
 // Value numbering: a repeated op that has to stay is still known to give what the first one gave.
 class Numbering {
@@ -187,9 +49,12 @@ struct SameOp {
   const Numbering* numbering;
 };
 
-class Simplifier {
+class Simplifier : mlir::RewriterBase::Listener {
  public:
-  explicit Simplifier(mlir::Block& block) : block_(block), budget_(block) {}
+  Simplifier(mlir::Block& block, mlir::RewritePatternSet& patterns)
+      : block_(block), patterns_(patterns), rewriter_(patterns.getContext()), budget_(block) {
+    rewriter_.setListener(this);
+  }
 
   void Run() {
     ForEachOp(block_, [&](mlir::Operation* op) {
@@ -204,7 +69,7 @@ class Simplifier {
     mlir::Operation* before = op->getPrevNode();
     mlir::Operation* after = op->getNextNode();
     if (!Rewrite(op)) return Share(op);
-    // What a rule has built may itself be simplified.
+    // What a pattern has built may itself be simplified.
     for (mlir::Operation* built = before ? before->getNextNode() : &after->getBlock()->front();
          built != after;) {
       Visit(std::exchange(built, built->getNextNode()));
@@ -215,23 +80,32 @@ class Simplifier {
   bool Rewrite(mlir::Operation* op) {
     auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
     if (!apply) return false;
-    if (apply.getKind() == OpKind::kCheck && ir::TypeOf(op->getOperand(0)).is_empty()) {
-      op->erase();
-      return true;
+    rewriter_.setInsertionPoint(op);
+    return Fold(apply) || llvm::any_of(patterns_.getNativePatterns(), [&](const auto& pattern) {
+             return mlir::succeeded(pattern->matchAndRewrite(op, rewriter_));
+           });
+  }
+
+  bool Fold(ir::ApplyOp op) {
+    llvm::SmallVector<mlir::OpFoldResult, 1> folded;
+    if (mlir::failed(op->fold(folded))) return false;
+    const mlir::Value old = op.getResult(0);
+    auto next = mlir::dyn_cast<mlir::Value>(folded.front());
+    if (!next) {
+      next = rewriter_.create<ir::ConstantOp>(op.getLoc(), old.getType(),
+                                              mlir::cast<mlir::Attribute>(folded.front()));
     }
-    if (op->getNumResults() != 1) return false;
-    ir::IrBuilder builder(op);
-    const ir::Value simpler = Rules(apply, builder).Apply();
-    if (!simpler) return false;
-    const mlir::Value old = op->getResult(0);
-    const mlir::Value next = builder.Unwrap(simpler);
-    if (apply.getKind() == OpKind::kElementwise) {
-      // The copy of a slice may be what lets a large tensor go.
-      if (!budget_.TryReplace(old, next, position_)) return false;
-    }
-    budget_.Rename(old, next, position_);
-    builder.Replace(op, {simpler});
+    // The copy of a slice may be what lets a large tensor go.
+    if (op.getKind() == OpKind::kElementwise && !budget_.TryReplace(old, next, position_))
+      return false;
+    rewriter_.replaceOp(op, next);
     return true;
+  }
+
+  using Listener::notifyOperationReplaced;
+  void notifyOperationReplaced(mlir::Operation* op, mlir::ValueRange replacement) override {
+    for (const auto [old, next] : llvm::zip(op->getResults(), replacement))
+      budget_.Rename(old, next, position_);
   }
 
   // Even a check need not be repeated: it has raised or passed already. A tensor that is filled
@@ -254,12 +128,12 @@ class Simplifier {
       seen_.insert(op);
       return;
     }
-    for (const auto [own, earlier] : pairs) budget_.Rename(own, earlier, position_);
-    op->replaceAllUsesWith(*first);
-    op->erase();
+    rewriter_.replaceOp(op, (*first)->getResults());
   }
 
   mlir::Block& block_;
+  mlir::RewritePatternSet& patterns_;
+  mlir::PatternRewriter rewriter_;
   MemoryBudget budget_;
   int position_ = 0;  // Of the original op that is being simplified.
   Numbering numbering_;
@@ -271,7 +145,9 @@ class Simplifier {
 
 void Simplify(mlir::func::FuncOp graph) {
   SimplifyControlFlow(graph.front());
-  ForEachBlock(graph.front(), [](mlir::Block& block) { Simplifier(block).Run(); });
+  mlir::RewritePatternSet patterns(graph.getContext());
+  ir::ApplyOp::getCanonicalizationPatterns(patterns, graph.getContext());
+  ForEachBlock(graph.front(), [&](mlir::Block& block) { Simplifier(block, patterns).Run(); });
   EraseDeadOps(graph.front());
 }
 

@@ -15,6 +15,9 @@ class LocatedError : public Error {
   mlir::Location location_;
 };
 
+// Ends a pass whose error MLIR has already got as a diagnostic.
+class AlreadyReported : public std::exception {};
+
 // Visits the ops of a block in order. `visit` may erase its op, or insert others before it.
 template <typename Visit>
 void ForEachOp(mlir::Block& block, const Visit& visit) {

@@ -11,7 +11,7 @@ struct Resolution {
   OpForm form;
   std::vector<Geometry> result_geometries;  // For the results that are new tensors.
   Dims overwritten;                         // The others.
-  bool is_meta = false;  // There are no values, so nothing is left to do.
+  bool is_meta = false;                     // There are no values, so nothing is left to do.
   std::optional<ir::Risk> risk;
   std::optional<int64_t> temporary_bytes;  // Found when a tape first needs it.
 

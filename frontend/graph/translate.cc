@@ -1,4 +1,4 @@
-// Writes a trace as a function of the dialect.
+// Writes a trace as a function of the dialect, with the types that the tape has found.
 #include "frontend/graph/compile_steps.h"
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/memory_attrs.h"
@@ -9,10 +9,6 @@ namespace lamina::frontend {
 namespace {
 
 using ValueList = llvm::SmallVector<mlir::Value>;
-
-bool IsSymbolic(const ir::TensorType& type) {
-  return !std::ranges::all_of(type.shape, &Size::is_static);
-}
 
 // For each value, the position of the last op that reads it. An output is read after them all.
 std::vector<size_t> LastReads(const Trace& trace) {
@@ -155,11 +151,14 @@ class Translator {
     Scope scope{.block = &body.emplaceBlock(), .outer = &outer};
     builder_.setInsertionPointToStart(scope.block);
     const auto [yielded, results] = fill(scope);
-    builder_.create<ir::YieldOp>(location, Find(scope, yielded));
+    const ValueList values = Find(scope, yielded);
+    builder_.create<ir::YieldOp>(location, values);
 
     builder_.setInsertionPointToEnd(outer.block);
-    const llvm::SmallVector<mlir::Type> types(results.size(), ir::UnknownType::get(context_));
-    auto op = builder_.create<ControlOp>(location, types, scope.inputs);
+    // A loop's results keep the types that they start with.
+    const mlir::ValueRange like = std::same_as<ControlOp, ir::WhileOp> ? scope.inputs : values;
+    auto op = builder_.create<ControlOp>(location, like.take_front(results.size()).getTypes(),
+                                         scope.inputs);
     op.getRegion().takeBody(body);
     Define(outer, results, op.getResults());
   }
@@ -205,7 +204,8 @@ class Translator {
 
   mlir::Operation* Emit(const Trace::Op& op, mlir::ValueRange operands) {
     const mlir::Location location = LocationOf(op);
-    const llvm::SmallVector<mlir::Type> results = ResultTypes(op);
+    const llvm::SmallVector<mlir::Type> results = llvm::map_to_vector(
+        op.results, [&](ValueId id) { return ir::ExportType(context_, trace_.types[id]); });
     if (op.def == &ir::kGetItem) {
       return builder_.create<ir::GetItemOp>(location, results, operands[0],
                                             Index(op, operands.drop_front(), location));
@@ -215,27 +215,11 @@ class Translator {
           location, results, operands[0], Index(op, operands.drop_front(2), location), operands[1]);
     }
     if (op.def == &ir::kPick) {
-      const mlir::Value list = builder_.create<ir::ListOp>(location, ir::UnknownType::get(context_),
-                                                           operands.drop_front());
+      const mlir::Value list = builder_.create<ir::ListOp>(location, operands.drop_front());
       return builder_.create<ir::GetItemOp>(location, results, list, operands[0]);
     }
     return builder_.create<ir::ApplyOp>(location, results, llvm::StringRef(op.def->name), operands,
                                         ir::ExportAttrs(context_, *op.def, op.attrs));
-  }
-
-  // Types are left to `infer-types`, except around symbols. There the tape knows more than a type
-  // rule can: that two sizes are always equal, or that one is always 1.
-  llvm::SmallVector<mlir::Type> ResultTypes(const Trace::Op& op) const {
-    const auto is_symbolic = [&](ValueId id) { return IsSymbolic(trace_.types[id]); };
-    const bool declare =
-        llvm::any_of(op.operands, is_symbolic) || llvm::any_of(op.results, is_symbolic) ||
-        llvm::any_of(op.attrs, [](const ir::Attr& attr) {
-          const auto* sizes = std::get_if<Shape>(&attr);
-          return sizes != nullptr && !std::ranges::all_of(*sizes, &Size::is_static);
-        });
-    return llvm::map_to_vector(op.results, [&](ValueId id) {
-      return declare ? ir::ExportType(context_, trace_.types[id]) : ir::UnknownType::get(context_);
-    });
   }
 
   // The tuple in `x[:, rows, :, columns]`.
@@ -248,7 +232,7 @@ class Translator {
       }
       parts.push_back(index);
     }
-    return builder_.create<ir::TupleOp>(location, ir::UnknownType::get(context_), parts);
+    return builder_.create<ir::TupleOp>(location, mlir::ValueRange(parts));
   }
 
   const Trace& trace_;

@@ -93,10 +93,11 @@ runtime::ProgramFile BuildProgramFile(const ProgramSource& source, const std::st
     Require(array.memory != nullptr || array.bytes() == 0, ErrorKind::kValue, "the weight '", name,
             "' has no value");
   }
-  runtime::ProgramFile file{.target = target, .ir = source.ir, .weights = source.weights};
+  runtime::ProgramFile file{.target = target, .weights = source.weights};
   if (target == "cpu") file.features = codegen::TargetFeatures();
   const codegen::TargetScope scope(target);
   ProgramModule module(source.ir);
+  file.ir = module.Print();  // The source may be of an earlier release.
   const runtime::Code code = BuildCode(Fused(module, DeviceOfTarget(target)), source.weights);
   try {
     file.code = runtime::EncodeCode(code);

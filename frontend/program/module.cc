@@ -1,7 +1,9 @@
 #include "frontend/program/module.h"
 
 #include "codegen/listing.h"
+#include "ir/dialect/conversions.h"
 #include "ir/dialect/program_attrs.h"
+#include "ir/dialect/upgrade.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -40,13 +42,6 @@ std::string DescribePlace(mlir::Location location) {
              place.getColumn() == 0 ? "" : Str(":", place.getColumn()), ")");
 }
 
-mlir::DictionaryAttr WithDevice(mlir::DictionaryAttr attrs, mlir::StringAttr device) {
-  mlir::NamedAttrList changed(attrs);
-  device ? changed.set("device", device) : changed.erase("device");
-  return changed.empty() ? nullptr
-                         : changed.getDictionary(attrs ? attrs.getContext() : device.getContext());
-}
-
 }  // namespace
 
 ProgramModule::ProgramModule() {
@@ -64,6 +59,7 @@ ProgramModule::ProgramModule(std::string_view text, const std::string& path) : P
   module_ = mlir::parseSourceString<mlir::ModuleOp>(
       std::string(text), mlir::ParserConfig(&context_, /*verifyAfterParse=*/false), path);
   Require(static_cast<bool>(module_), ErrorKind::kValue, problem);
+  ir::Upgrade(*module_);
 
   // Type rules depend on it, the verifier's too.
   const auto named = (*this)->getAttrOfType<mlir::StringAttr>(ir::kDefaultFloatAttr);
@@ -86,20 +82,21 @@ ProgramModule::~ProgramModule() {
 }
 
 void ProgramModule::MoveTo(Device device) {
-  const auto name = mlir::StringAttr::get(&context_, ToString(device));
   mlir::AttrTypeReplacer replacer;
   replacer.addReplacement([&](mlir::RankedTensorType type) -> mlir::Type {
-    const auto encoding = mlir::dyn_cast_if_present<mlir::DictionaryAttr>(type.getEncoding());
-    return mlir::RankedTensorType::get(type.getShape(), type.getElementType(),
-                                       WithDevice(encoding, device == Device{} ? nullptr : name));
+    const auto old = mlir::dyn_cast_if_present<ir::EncodingAttr>(type.getEncoding());
+    return type.cloneWithEncoding(
+        ir::Encode(&context_, device, old ? old.getSizes() : llvm::ArrayRef<Size>()));
   });
   for (const mlir::func::FuncOp function : functions()) {
     replacer.recursivelyReplaceElementsIn(function, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                           /*replaceTypes=*/true);
   }
   module_->walk([&](ir::ApplyOp op) {
-    const mlir::DictionaryAttr settings = op.getSettingsAttr();
-    if (settings && settings.contains("device")) op.setSettingsAttr(WithDevice(settings, name));
+    mlir::NamedAttrList settings(op.getSettingsAttr());
+    if (!settings.get("device")) return;
+    settings.set("device", mlir::StringAttr::get(&context_, ToString(device)));
+    op.setSettingsAttr(settings.getDictionary(&context_));
   });
 }
 

@@ -11,7 +11,7 @@ class ProgramModule {
  public:
   // Without functions.
   ProgramModule();
-  // Throws, naming the line, if the text is malformed.
+  // Upgrades the IR of an earlier release. Throws, naming the line, if the text is malformed.
   explicit ProgramModule(std::string_view text, const std::string& path = "the program's IR");
   ~ProgramModule();
 

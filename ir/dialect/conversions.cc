@@ -104,21 +104,22 @@ Types ImportTypes(mlir::TypeRange types) {
 
 }  // namespace
 
+EncodingAttr Encode(mlir::MLIRContext* context, Device device, llvm::ArrayRef<Size> sizes) {
+  if (device == Device{} && sizes.empty()) return nullptr;
+  return EncodingAttr::get(context, device, sizes);
+}
+
 mlir::Type ExportType(mlir::MLIRContext* context, const TensorType& type) {
   mlir::Builder builder(context);
   const mlir::Type element = ExportDType(builder, type.dtype);
   if (!type.device) return element;
   llvm::SmallVector<int64_t> sizes;
-  Shape symbolic;
+  llvm::SmallVector<Size> symbolic;
   for (const Size size : type.shape) {
     sizes.push_back(size.is_static() ? size.value() : mlir::ShapedType::kDynamic);
     if (!size.is_static()) symbolic.push_back(size);
   }
-  mlir::NamedAttrList encoding;
-  if (*type.device != Device{}) encoding.set("device", builder.getStringAttr(Str(*type.device)));
-  if (!symbolic.empty()) encoding.set("sizes", ExportSizes(context, symbolic));
-  return mlir::RankedTensorType::get(sizes, element,
-                                     encoding.empty() ? nullptr : encoding.getDictionary(context));
+  return mlir::RankedTensorType::get(sizes, element, Encode(context, *type.device, symbolic));
 }
 
 TensorType ImportType(mlir::Type type) {
@@ -128,12 +129,11 @@ TensorType ImportType(mlir::Type type) {
     Fail(ErrorKind::kType, "expected a tensor or a number, but got ", Print(type));
   }
   TensorType imported{.dtype = ImportDType(tensor.getElementType())};
-  Shape symbolic;
+  llvm::ArrayRef<Size> symbolic;
   if (tensor.getEncoding()) {
-    const auto encoding = Expect<mlir::DictionaryAttr>(tensor.getEncoding(), "a dictionary");
-    if (const auto device = encoding.get("device"))
-      imported.device = ParseDevice(ImportText(device));
-    if (const auto sizes = encoding.get("sizes")) symbolic = ImportSizes(sizes);
+    const auto encoding = Expect<EncodingAttr>(tensor.getEncoding(), "a #lamina.tensor encoding");
+    imported.device = encoding.getDevice();
+    symbolic = encoding.getSizes();
   }
   if (symbolic.size() != static_cast<size_t>(tensor.getNumDynamicDims())) {
     Fail(ErrorKind::kValue, Print(type), " needs one entry in `sizes` for each dynamic size");
@@ -147,6 +147,15 @@ TensorType ImportType(mlir::Type type) {
 
 bool MayEqual(const TensorType& a, const TensorType& b) {
   return a.dtype == b.dtype && a.device == b.device && MayEqual(a.shape, b.shape);
+}
+
+bool AreCompatible(mlir::Type a, mlir::Type b) {
+  if (a == b || IsUnknown(a) || IsUnknown(b)) return true;
+  try {
+    return IsTensor(a) && IsTensor(b) && MayEqual(ImportType(a), ImportType(b));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 mlir::ArrayAttr ExportInts(mlir::MLIRContext* context, const Dims& ints) {

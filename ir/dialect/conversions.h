@@ -23,6 +23,9 @@ inline bool IsNumber(mlir::Type type) {
           mlir::cast<mlir::ComplexType>(type).getElementType().isF64());
 }
 
+// Null for a static tensor on "cpu", so that equal tensors have one type.
+EncodingAttr Encode(mlir::MLIRContext* context, Device device, llvm::ArrayRef<Size> sizes);
+
 // For tensors and numbers.
 mlir::Type ExportType(mlir::MLIRContext* context, const TensorType& type);
 TensorType ImportType(mlir::Type type);
@@ -30,6 +33,9 @@ inline TensorType TypeOf(mlir::Value value) { return ImportType(value.getType())
 
 // The same dtype and device, and sizes that may be equal.
 bool MayEqual(const TensorType& a, const TensorType& b);
+// Whether a value of one type may stand for the other: they are the same but for the spelling of
+// dynamic sizes, or one is unknown. Never throws.
+bool AreCompatible(mlir::Type a, mlir::Type b);
 
 mlir::ArrayAttr ExportInts(mlir::MLIRContext* context, const Dims& ints);
 Dims ImportInts(mlir::Attribute attribute);

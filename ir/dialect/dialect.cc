@@ -26,6 +26,8 @@ void printKeyword(mlir::OpAsmPrinter& printer, mlir::Operation* /*op*/, mlir::St
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wunused-parameter"
 #include "ir/dialect/dialect.cc.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/dialect/attrs.cc.inc"
 #define GET_TYPEDEF_CLASSES
 #include "ir/dialect/types.cc.inc"
 #define GET_OP_CLASSES
@@ -35,6 +37,10 @@ void printKeyword(mlir::OpAsmPrinter& printer, mlir::Operation* /*op*/, mlir::St
 namespace lamina::ir {
 
 void LaminaDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "ir/dialect/attrs.cc.inc"
+      >();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "ir/dialect/types.cc.inc"
@@ -43,6 +49,11 @@ void LaminaDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/dialect/ops.cc.inc"
       >();
+}
+
+mlir::Operation* LaminaDialect::materializeConstant(mlir::OpBuilder& builder, mlir::Attribute value,
+                                                    mlir::Type type, mlir::Location loc) {
+  return builder.create<ConstantOp>(loc, type, value);
 }
 
 const OpDef& ApplyOp::getDef() {
@@ -63,6 +74,19 @@ void ApplyOp::getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstan
 std::string DescribeLocation(mlir::Location location) {
   const auto line = location->findInstanceOf<mlir::FileLineColLoc>();
   return line ? Str(line.getFilename().str(), ":", line.getLine()) : "";
+}
+
+mlir::LogicalResult Report(std::optional<mlir::Location> location, const Error& error) {
+  if (location) {
+    mlir::InFlightDiagnostic report = mlir::emitError(*location, error.what());
+    report.getUnderlyingDiagnostic()->getMetadata().emplace_back(static_cast<int>(error.kind()));
+  }
+  return mlir::failure();
+}
+
+std::optional<ErrorKind> ReportedKind(mlir::Diagnostic& diagnostic) {
+  if (diagnostic.getMetadata().empty()) return std::nullopt;
+  return static_cast<ErrorKind>(diagnostic.getMetadata().front().getAsInteger());
 }
 
 }  // namespace lamina::ir

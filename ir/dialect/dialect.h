@@ -8,12 +8,26 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TensorEncoding.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace lamina {
+
+// NOLINTBEGIN(readability-identifier-naming): MLIR hashes an attribute's fields by this name.
+inline llvm::hash_code hash_value(Device device) { return llvm::hash_value(device.ordinal()); }
+inline llvm::hash_code hash_value(Size size) { return llvm::hash_value(size.bits()); }
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace lamina
 
 // The generated code needs the headers above.
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wunused-parameter"
 #include "ir/dialect/dialect.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "ir/dialect/attrs.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "ir/dialect/types.h.inc"
 #define GET_OP_CLASSES
@@ -43,5 +57,10 @@ inline constexpr llvm::StringLiteral kChecksHoldAttr = "lamina.checks_hold";
 
 // "file:line", or empty if the location is unknown.
 std::string DescribeLocation(mlir::Location location);
+
+// Exceptions must not unwind through MLIR, which is built without them. So an error crosses it as a
+// diagnostic, which keeps its kind: a mistake in handwritten IR is no internal error.
+mlir::LogicalResult Report(std::optional<mlir::Location> location, const Error& error);
+std::optional<ErrorKind> ReportedKind(mlir::Diagnostic& diagnostic);
 
 }  // namespace lamina::ir

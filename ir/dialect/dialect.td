@@ -3,20 +3,37 @@
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
+include "mlir/IR/TensorEncoding.td"
 
 def Lamina_Dialect : Dialect {
   let name = "lamina";
   let cppNamespace = "::lamina::ir";
   let summary = "Tensor programs, with Python's containers as values";
   let description = [{
-    Tensors are builtin ranked tensors. A device other than "cpu", and the expression behind each
-    `?`, are in the encoding: `tensor<?x3xf32, {device = "cuda:1", sizes = ["s0"]}>`. Python numbers
-    are `i1`, `i64` and `f64`; `None` and tuples are the builtin `none` and `tuple<...>`.
+    Tensors are builtin ranked tensors, with a `#lamina.tensor` encoding where those say too little.
+    Python numbers are `i1`, `i64` and `f64`; `None` and tuples are the builtin `none` and
+    `tuple<...>`.
 
     Nothing is mutable: a write gives a new tensor or container. Every op carries the location of
     the user's line.
   }];
+  let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+}
+
+def Lamina_EncodingAttr
+    : AttrDef<Lamina_Dialect, "Encoding", [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
+  let mnemonic = "tensor";
+  let summary = "where a tensor lives, and the expression behind each of its dynamic sizes";
+  let description = [{
+        tensor<?x3xf32, #lamina.tensor<device = "cuda:1", sizes = ["2*s0"]>>
+
+    Each field is optional, so another, such as a sharding, can join without changing any stored IR.
+    A static tensor on "cpu" has no encoding.
+  }];
+  let parameters = (ins "::lamina::Device":$device, ArrayRefParameter<"::lamina::Size">:$sizes);
+  let hasCustomAssemblyFormat = 1;
 }
 
 class Lamina_Type<string name, string typeMnemonic> : TypeDef<Lamina_Dialect, name> {

@@ -43,17 +43,19 @@ Value IrBuilder::Constant(Number value) {
                TensorType::OfNumber(value.dtype()));
 }
 
+mlir::Value IrBuilder::InPlaceOf(mlir::Value old, Value value) {
+  const TensorType declared = ir::TypeOf(old);
+  Require(MayEqual(value.type(), declared), ErrorKind::kInternal, "a result of type ", declared,
+          " was replaced by ", value.type());
+  if (value.shape() != declared.shape) value = View(value, ViewMap::Identity(declared.shape));
+  return Unwrap(value);
+}
+
 void IrBuilder::Replace(mlir::Operation* op, const Values& results) {
   Require(results.size() == op->getNumResults(), ErrorKind::kInternal, "an op with ",
           op->getNumResults(), " results was replaced by ", results.size(), " values");
-  for (size_t i = 0; i < results.size(); ++i) {
-    const TensorType declared = ImportType(op->getResult(i).getType());
-    Value result = results[i];
-    Require(MayEqual(result.type(), declared), ErrorKind::kInternal, "a result of type ", declared,
-            " was replaced by ", result.type());
-    if (result.shape() != declared.shape) result = View(result, ViewMap::Identity(declared.shape));
-    op->getResult(i).replaceAllUsesWith(Unwrap(result));
-  }
+  for (auto [old, result] : llvm::zip(op->getResults(), results))
+    old.replaceAllUsesWith(InPlaceOf(old, result));
   op->erase();
 }
 

@@ -10,8 +10,8 @@ namespace lamina::ir {
 // so are those of what is built.
 class IrBuilder : public Builder {
  public:
-  explicit IrBuilder(mlir::Operation* before)
-      : builder_(before),
+  explicit IrBuilder(mlir::Operation* before, mlir::OpBuilder::Listener* listener = nullptr)
+      : builder_(before, listener),
         location_(before->getLoc()),
         checks_hold_(before->hasAttr(kChecksHoldAttr)) {}
 
@@ -22,7 +22,9 @@ class IrBuilder : public Builder {
   Values Apply(const OpDef& op, const Values& operands, const Attrs& attrs = {}) override;
   Value Constant(Number value) override;
 
-  // Replaces `op` and erases it. Its users keep the spelling of dynamic sizes that they had.
+  // `value` with the type of `old`, which may spell dynamic sizes in another way.
+  mlir::Value InPlaceOf(mlir::Value old, Value value);
+  // Replaces each result by such a value, and erases `op`.
   void Replace(mlir::Operation* op, const Values& results);
 
   mlir::OpBuilder& mlir_builder() { return builder_; }

@@ -2,17 +2,26 @@
 #define LAMINA_IR_DIALECT_OPS_TD
 
 include "ir/dialect/dialect.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class Lamina_Op<string mnemonic, list<Trait> traits = []> : Op<Lamina_Dialect, mnemonic, traits>;
 
 class OrUnknown<Type type> : AnyTypeOf<[type, Lamina_UnknownType]>;
 
+// The results' types follow from the operands' types. A result may be declared unknown.
+def Lamina_InfersTypes : DeclareOpInterfaceMethods<InferTypeOpInterface, ["refineReturnTypes"]>;
+
+// The op may raise, or is seen from outside the graph. It is never removed, shared or moved.
+def Lamina_HasEffect : MemoryEffects<[MemWrite]>;
+
 //===------------------------------------------------------------------------------------------===//
 // Tensor ops
 //===------------------------------------------------------------------------------------------===//
 
-def Lamina_ApplyOp : Lamina_Op<"apply", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+def Lamina_ApplyOp
+    : Lamina_Op<"apply", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>, Lamina_InfersTypes]> {
   let summary = "Applies an op of `ir/ops`";
   let description = [{
     The op's definition gives its meaning and its type rule, so a new op needs no TableGen.
@@ -30,13 +39,15 @@ def Lamina_ApplyOp : Lamina_Op<"apply", [DeclareOpInterfaceMethods<MemoryEffects
     `:` functional-type($inputs, $outputs)
   }];
   let hasVerifier = 1;
+  let hasFolder = 1;
+  let hasCanonicalizer = 1;
   let extraClassDeclaration = [{
     const OpDef& getDef();
     OpKind getKind() { return getDef().kind; }
   }];
 }
 
-def Lamina_HostCallOp : Lamina_Op<"host_call"> {
+def Lamina_HostCallOp : Lamina_Op<"host_call", [Lamina_HasEffect]> {
   let summary = "Runs work that has no kernel on the host";
   let description = [{
     Host calls run in program order. `callee` is an op of `ir/ops` with a `host` function.
@@ -51,7 +62,16 @@ def Lamina_HostCallOp : Lamina_Op<"host_call"> {
   let hasVerifier = 1;
 }
 
-def Lamina_FusionOp : Lamina_Op<"fusion", [IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock]> {
+// The body takes an argument for each input, and sees no other value from outside.
+class Lamina_RegionOp<string mnemonic, list<string> methods = []>
+    : Lamina_Op<mnemonic, [IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock,
+                           DeclareOpInterfaceMethods<RegionBranchOpInterface,
+                                                     ["getEntrySuccessorOperands"] # methods>]> {
+  let regions = (region SizedRegion<1>:$region);
+  let hasRegionVerifier = 1;
+}
+
+def Lamina_FusionOp : Lamina_RegionOp<"fusion"> {
   let summary = "Ops that become one kernel";
   let description = [{
     The kernel iterates over `space`, which has no size of 1, with its axes nested in `order`. Every
@@ -65,28 +85,24 @@ def Lamina_FusionOp : Lamina_Op<"fusion", [IsolatedFromAbove, RecursiveMemoryEff
   let arguments = (ins Variadic<AnyType>:$inputs, ArrayAttr:$space, I64ArrayAttr:$reduced,
                        I64ArrayAttr:$order);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
-  let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `(` $inputs `)` `over` $space `reducing` $reduced `in` $order $region attr-dict
     `:` functional-type($inputs, $outputs)
   }];
-  let hasRegionVerifier = 1;
 }
 
 //===------------------------------------------------------------------------------------------===//
 // Control flow
 //===------------------------------------------------------------------------------------------===//
 
-// The body takes an argument for each input. The first input is the condition, a 0-d bool tensor.
-class Lamina_ControlOp<string mnemonic>
-    : Lamina_Op<mnemonic, [IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock]> {
+// The first input is the condition, a 0-d bool tensor.
+class Lamina_ControlOp<string mnemonic> : Lamina_RegionOp<mnemonic, ["areTypesCompatible"]> {
   let arguments = (ins Variadic<AnyType>:$inputs);
   let results = (outs Variadic<AnyType>:$outputs);
-  let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     `(` $inputs `)` $region attr-dict `:` functional-type($inputs, $outputs)
   }];
-  let hasRegionVerifier = 1;
+  let hasCanonicalizeMethod = 1;
 }
 
 def Lamina_IfOp : Lamina_ControlOp<"if"> {
@@ -106,7 +122,8 @@ def Lamina_WhileOp : Lamina_ControlOp<"while"> {
   }];
 }
 
-def Lamina_SafepointOp : Lamina_Op<"safepoint", [HasParent<"::mlir::func::FuncOp">]> {
+def Lamina_SafepointOp
+    : Lamina_Op<"safepoint", [Lamina_HasEffect, HasParent<"::mlir::func::FuncOp">]> {
   let summary = "Brings outputs up to date before an op that may stop the run";
   let description = [{
     Stores each value in the memory of the graph's output at that position of `outputs`, densely in
@@ -123,7 +140,7 @@ def Lamina_SafepointOp : Lamina_Op<"safepoint", [HasParent<"::mlir::func::FuncOp
 }
 
 def Lamina_YieldOp
-    : Lamina_Op<"yield", [Pure, Terminator, ParentOneOf<["FusionOp", "IfOp", "WhileOp"]>]> {
+    : Lamina_Op<"yield", [Pure, ReturnLike, Terminator, ParentOneOf<["FusionOp", "IfOp", "WhileOp"]>]> {
   let summary = "Gives the results of a fusion, an `if` or an iteration";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -133,7 +150,7 @@ def Lamina_YieldOp
 // Python values
 //===------------------------------------------------------------------------------------------===//
 
-def Lamina_ConstantOp : Lamina_Op<"constant", [Pure]> {
+def Lamina_ConstantOp : Lamina_Op<"constant", [ConstantLike, Pure]> {
   let summary = "A number, a string, `None` or `...`";
   let description = [{
     `None` and `...` have the value `unit`:
@@ -143,21 +160,21 @@ def Lamina_ConstantOp : Lamina_Op<"constant", [Pure]> {
   let arguments = (ins AnyAttr:$value);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$value attr-dict `->` type($result)";
+  let hasFolder = 1;
   let hasVerifier = 1;
 }
 
-class Lamina_SequenceOp<string mnemonic, Type type> : Lamina_Op<mnemonic, [Pure]> {
+class Lamina_SequenceOp<string mnemonic, Type type> : Lamina_Op<mnemonic, [Pure, Lamina_InfersTypes]> {
   let summary = "Builds a " # mnemonic;
   let arguments = (ins Variadic<AnyType>:$elements);
   let results = (outs OrUnknown<type>:$result);
   let assemblyFormat = "`(` $elements `)` attr-dict `:` functional-type($elements, $result)";
-  let hasVerifier = 1;
 }
 
 def Lamina_ListOp : Lamina_SequenceOp<"list", Lamina_ListType>;
 def Lamina_TupleOp : Lamina_SequenceOp<"tuple", AnyTuple>;
 
-def Lamina_DictOp : Lamina_Op<"dict", [Pure]> {
+def Lamina_DictOp : Lamina_Op<"dict", [Pure, Lamina_InfersTypes]> {
   let summary = "Builds a dict";
   let description = [{ A key is a number, a string, or an array of keys for a tuple. }];
   let arguments = (ins ArrayAttr:$keys, Variadic<AnyType>:$values);
@@ -175,9 +192,10 @@ def Lamina_SliceOp : Lamina_Op<"slice", [Pure]> {
   let hasVerifier = 1;
 }
 
-// A subscript can raise, so neither of these is pure.
+// A subscript's type depends on the value of a constant index, and so on other ops. It is therefore
+// found by `infer-types`, and not through the interface, which the verifier calls too.
 
-def Lamina_GetItemOp : Lamina_Op<"getitem"> {
+def Lamina_GetItemOp : Lamina_Op<"getitem", [Lamina_HasEffect]> {
   let summary = "`container[index]`, for a tensor, list, tuple or dict";
   let arguments = (ins AnyType:$container, AnyType:$index);
   let results = (outs AnyType:$result);
@@ -187,7 +205,7 @@ def Lamina_GetItemOp : Lamina_Op<"getitem"> {
   let hasVerifier = 1;
 }
 
-def Lamina_SetItemOp : Lamina_Op<"setitem"> {
+def Lamina_SetItemOp : Lamina_Op<"setitem", [Lamina_HasEffect]> {
   let summary = "The tensor, list or dict after `container[index] = value`";
   let arguments = (ins AnyType:$container, AnyType:$index, AnyType:$value);
   let results = (outs AnyType:$result);

@@ -1,4 +1,5 @@
-// The rules that each op and type of the dialect must obey.
+// The rules that each op and type of the dialect must obey. The types of results, and those that
+// flow into and out of a body, are checked by MLIR, through the ops' interfaces.
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/dialect.h"
 
@@ -16,24 +17,13 @@ mlir::LogicalResult Verify(mlir::Operation* op, const Check& check) {
   }
 }
 
-mlir::LogicalResult VerifyBuilt(mlir::Operation* op, mlir::Type expected) {
-  const mlir::Type type = op->getResult(0).getType();
-  if (IsUnknown(type) || type == expected) return mlir::success();
-  return op->emitOpError("builds ") << expected << ", but its result is " << type;
-}
-
 bool IsSubscriptable(mlir::Type type) {
   return mlir::isa<mlir::RankedTensorType, ListType, mlir::TupleType, DictType, UnknownType>(type);
 }
 
-// Equal, or left for `infer-types`.
-bool MayMatch(mlir::TypeRange a, mlir::TypeRange b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](mlir::Type first, mlir::Type second) {
-                      return first == second || IsUnknown(first) || IsUnknown(second) ||
-                             (IsTensor(first) && IsTensor(second) &&
-                              MayEqual(ImportType(first), ImportType(second)));
-                    });
+void RequireYield(mlir::Operation* op) {
+  Require(mlir::isa<YieldOp>(op->getRegion(0).front().back()), ErrorKind::kValue,
+          "must end its body with a lamina.yield");
 }
 
 void RequireControlledBody(mlir::Operation* op) {
@@ -43,11 +33,7 @@ void RequireControlledBody(mlir::Operation* op) {
         IsTensor(type) && ImportType(type).rank() == 0 && ImportType(type).dtype == DType::kBool,
         ErrorKind::kValue, "needs a 0-d bool tensor as its condition");
   }
-  mlir::Block& body = *ControlledBlock(op);
-  Require(!body.empty() && mlir::isa<YieldOp>(body.back()) &&
-              MayMatch(body.getArgumentTypes(), op->getOperandTypes()) &&
-              MayMatch(body.back().getOperandTypes(), op->getResultTypes()),
-          ErrorKind::kValue, "must take its operands' types and yield its results' types");
+  RequireYield(op);
 }
 
 }  // namespace
@@ -61,21 +47,7 @@ mlir::LogicalResult DictType::verify(llvm::function_ref<mlir::InFlightDiagnostic
 }
 
 mlir::LogicalResult ApplyOp::verify() {
-  return Verify(*this, [&] {
-    if (llvm::any_of(getOperandTypes(), IsUnknown)) {
-      ImportAttrs(getDef(), getSettingsAttr());
-      return;
-    }
-    const Types inferred = Infer(OpSignature(*this));
-    Require(inferred.size() == getNumResults(), ErrorKind::kValue, "gives ", inferred.size(),
-            " results, but has ", getNumResults());
-    for (const auto& [expected, type] : llvm::zip(inferred, getResultTypes())) {
-      if (IsUnknown(type)) continue;
-      const TensorType declared = ImportType(type);
-      Require(MayEqual(expected, declared), ErrorKind::kValue, "gives ", expected,
-              ", but its result is ", declared);
-    }
-  });
+  return Verify(*this, [&] { ImportAttrs(getDef(), getSettingsAttr()); });
 }
 
 mlir::LogicalResult HostCallOp::verify() {
@@ -86,13 +58,8 @@ mlir::LogicalResult HostCallOp::verify() {
 }
 
 mlir::LogicalResult FusionOp::verifyRegions() {
-  mlir::Block& body = *getBody();
-  auto yield = body.empty() ? nullptr : mlir::dyn_cast<YieldOp>(body.back());
-  if (!yield || !llvm::equal(body.getArgumentTypes(), getOperandTypes()) ||
-      !llvm::equal(yield.getOperandTypes(), getResultTypes())) {
-    return emitOpError("must take its operands' types and yield its results' types");
-  }
   return Verify(*this, [&] {
+    RequireYield(*this);
     const Shape space = ImportSizes(getSpace());
     const Dims axes = DimRange(0, std::ssize(space));
     Require(!space.contains(1), ErrorKind::kValue, "must have no size of 1 in its space, but got ",
@@ -111,10 +78,7 @@ mlir::LogicalResult IfOp::verifyRegions() {
 mlir::LogicalResult WhileOp::verifyRegions() {
   return Verify(*this, [&] {
     RequireControlledBody(*this);
-    Require(getNumResults() > 0 &&
-                MayMatch(getInputs().take_front(getNumResults()).getTypes(), getResultTypes()),
-            ErrorKind::kValue,
-            "must carry its condition, and keep the type of all that it carries");
+    Require(getNumResults() > 0, ErrorKind::kValue, "must carry its condition");
   });
 }
 
@@ -149,22 +113,13 @@ mlir::LogicalResult ConstantOp::verify() {
   return emitOpError("cannot give ") << value << " the type " << type;
 }
 
-mlir::LogicalResult ListOp::verify() {
-  return VerifyBuilt(*this, ListType::get(getContext(), llvm::to_vector(getOperandTypes())));
-}
-
-mlir::LogicalResult TupleOp::verify() {
-  return VerifyBuilt(*this, mlir::TupleType::get(getContext(), getOperandTypes()));
-}
-
 mlir::LogicalResult DictOp::verify() {
   const llvm::DenseSet<mlir::Attribute> distinct(getKeys().begin(), getKeys().end());
   if (getKeys().size() != getValues().size() || distinct.size() != getKeys().size()) {
     return emitOpError("needs one distinct key for each of its ")
            << getValues().size() << " values, but got " << getKeys();
   }
-  return VerifyBuilt(*this,
-                     DictType::get(getContext(), getKeys(), llvm::to_vector(getOperandTypes())));
+  return mlir::success();
 }
 
 mlir::LogicalResult SliceOp::verify() {

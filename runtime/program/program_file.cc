@@ -12,8 +12,9 @@ namespace lamina::runtime {
 namespace {
 
 constexpr std::string_view kFormat = "program";
-// Version 2 has conditions in its IR, which a reader of version 1 would ignore.
-constexpr uint32_t kVersion = 2;
+// Version 2 has conditions in its IR, which a reader of version 1 would ignore. Version 3 has
+// `#lamina.tensor` encodings in place of dictionaries; see ir/dialect/upgrade.h.
+constexpr uint32_t kVersion = 3;
 constexpr uint64_t kMostRank = 64;
 
 Weight ReadWeight(WireReader& in) {

@@ -24,11 +24,11 @@ class Net(nn.Module):
 
 # TRACED: lamina.sizes = ["N"]
 # TRACED-SAME: head.bias = dense_resource
-# TRACED: func @graph(%arg0: tensor<?x3xf32, {sizes = ["s0"]}>
+# TRACED: func @graph(%arg0: tensor<?x3xf32, #lamina.tensor<sizes = ["s0"]>>
 # TRACED-SAME: {lamina.weight = "head.weight"}
 # TRACED-SAME: lamina.ranges = {{\[\[}}2, 16]]
 # TRACED: func @graph_N_1(%arg0: tensor<1x3xf32>
-# TRACED: lamina.apply linear({{.*}} -> !lamina.unknown
+# TRACED: lamina.apply linear({{.*}} -> tensor<1x4xf32>
 
 # TYPED: func @graph_N_1
 # TYPED: lamina.apply softmax({{.*}} -> tensor<1x4xf32>

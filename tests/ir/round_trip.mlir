@@ -9,8 +9,8 @@ func.func private @container_types(
     !lamina.dict<[]>, !lamina.dict<["a", [1, 2]] -> f64, !lamina.slice>)
 
 // CHECK-LABEL: func private @device_and_dynamic_sizes
-// CHECK-SAME:    tensor<?x3xbf16, {device = "cuda:1", sizes = ["2*s0"]}>
-func.func private @device_and_dynamic_sizes(tensor<?x3xbf16, {device = "cuda:1", sizes = ["2*s0"]}>)
+// CHECK-SAME:    tensor<?x3xbf16, #lamina.tensor<device = "cuda:1", sizes = ["2*s0"]>>
+func.func private @device_and_dynamic_sizes(tensor<?x3xbf16, #lamina.tensor<device = "cuda:1", sizes = ["2*s0"]>>)
 
 // CHECK-LABEL: func @apply_keeps_settings_apart_from_notes
 // CHECK-NEXT:    lamina.apply cast(%arg0) {dtype = "f16"} attributes {lamina.order = [1, 0]}

@@ -10,6 +10,7 @@ func.func @unknown_op(%x: tensor<4xf32>) {
 
 func.func @too_few_operands(%x: tensor<4xf32>) {
   // expected-error @below {{operand}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply add(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
@@ -42,15 +43,17 @@ func.func @attribute_of_the_wrong_kind(%x: tensor<4xf32>) {
 
 func.func @operands_break_the_type_rule(%x: tensor<4xf32>, %z: tensor<3xf32>) {
   // expected-error @below {{but got [4] and [3]}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply add(%x, %z) : (tensor<4xf32>, tensor<3xf32>) -> !lamina.unknown
   return
 }
 
 // -----
 
-func.func @operands_on_two_devices(%x: tensor<4xf32>, %z: tensor<f32, {device = "cpu:1"}>) {
+func.func @operands_on_two_devices(%x: tensor<4xf32>, %z: tensor<f32, #lamina.tensor<device = "cpu:1">>) {
   // expected-error @below {{device}}
-  %y = lamina.apply add(%x, %z) : (tensor<4xf32>, tensor<f32, {device = "cpu:1"}>) -> !lamina.unknown
+  // expected-error @below {{failed to infer returned types}}
+  %y = lamina.apply add(%x, %z) : (tensor<4xf32>, tensor<f32, #lamina.tensor<device = "cpu:1">>) -> !lamina.unknown
   return
 }
 
@@ -58,6 +61,7 @@ func.func @operands_on_two_devices(%x: tensor<4xf32>, %z: tensor<f32, {device = 
 
 func.func @operand_is_a_container(%x: tuple<>) {
   // expected-error @below {{expected a tensor or a number}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply neg(%x) : (tuple<>) -> !lamina.unknown
   return
 }
@@ -66,6 +70,7 @@ func.func @operand_is_a_container(%x: tuple<>) {
 
 func.func @dynamic_size_without_an_expression(%x: tensor<?xf32>) {
   // expected-error @below {{needs one entry in `sizes`}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply neg(%x) : (tensor<?xf32>) -> !lamina.unknown
   return
 }
@@ -74,6 +79,7 @@ func.func @dynamic_size_without_an_expression(%x: tensor<?xf32>) {
 
 func.func @element_type_is_no_dtype(%x: tensor<i7>) {
   // expected-error @below {{i7 is not a dtype}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply neg(%x) : (tensor<i7>) -> !lamina.unknown
   return
 }
@@ -82,6 +88,7 @@ func.func @element_type_is_no_dtype(%x: tensor<i7>) {
 
 func.func @wrong_number_of_results(%x: tensor<4xf32>) {
   // expected-error @below {{gives 1 results, but has 0}}
+  // expected-error @below {{failed to infer returned types}}
   lamina.apply neg(%x) : (tensor<4xf32>) -> ()
   return
 }
@@ -90,6 +97,7 @@ func.func @wrong_number_of_results(%x: tensor<4xf32>) {
 
 func.func @wrong_result_type(%x: tensor<4xf32>) {
   // expected-error @below {{gives f32[4], but its result is f64[4]}}
+  // expected-error @below {{failed to infer returned types}}
   %y = lamina.apply neg(%x) : (tensor<4xf32>) -> tensor<4xf64>
   return
 }
@@ -105,7 +113,7 @@ func.func @host_call_without_a_type(%x: tensor<4xf32>) {
 // -----
 
 func.func @fusion_yields_another_type(%x: tensor<4xf32>) {
-  // expected-error @below {{yield its results' types}}
+  // expected-error @below {{from Region #0 to parent results}}
   %y = lamina.fusion(%x) over [4] reducing [] in [0] {
   ^body(%in: tensor<4xf32>):
     lamina.yield %in : tensor<4xf32>
@@ -193,6 +201,7 @@ func.func @unit_of_another_type() {
 
 func.func @list_of_other_elements(%n: i64) {
   // expected-error @below {{builds '!lamina.list<i64>'}}
+  // expected-error @below {{failed to infer returned types}}
   %list = lamina.list(%n) : (i64) -> !lamina.list<f64>
   return
 }
@@ -201,6 +210,7 @@ func.func @list_of_other_elements(%n: i64) {
 
 func.func @tuple_of_other_elements(%n: i64) {
   // expected-error @below {{builds 'tuple<i64>'}}
+  // expected-error @below {{failed to infer returned types}}
   %tuple = lamina.tuple(%n) : (i64) -> tuple<>
   return
 }
@@ -225,6 +235,7 @@ func.func @dict_repeats_a_key(%n: i64) {
 
 func.func @dict_of_other_keys(%n: i64) {
   // expected-error @below {{builds '!lamina.dict<[1] -> i64>'}}
+  // expected-error @below {{failed to infer returned types}}
   %dict = lamina.dict [1](%n) : (i64) -> !lamina.dict<[2] -> i64>
   return
 }
@@ -292,3 +303,23 @@ func.func @safepoint_with_another_rank(%x: tensor<2xf32>) -> tensor<2xf32> {
   lamina.safepoint(%x) into [0] in [[0, 1]] : tensor<2xf32>
   return %x : tensor<2xf32>
 }
+
+// -----
+
+// expected-error @below {{one entry in `sizes` for each of its 2 dynamic sizes, but got 1}}
+func.func private @too_few_sizes(tensor<?x?xf32, #lamina.tensor<sizes = ["s0"]>>)
+
+// -----
+
+// expected-error @below {{but got 'tpu'}}
+func.func private @no_such_device(tensor<f32, #lamina.tensor<device = "tpu">>)
+
+// -----
+
+// expected-error @below {{s0 +}}
+func.func private @malformed_size(tensor<?xf32, #lamina.tensor<sizes = ["s0 +"]>>)
+
+// -----
+
+// expected-error @below {{expected `device` or `sizes`, once each, but got color}}
+func.func private @no_such_field(tensor<f32, #lamina.tensor<color = "red">>)

@@ -12,6 +12,15 @@ func.func @a_loop_keeps_its_types(%flag: tensor<i1>, %x: tensor<4xf32>) {
 
 // -----
 
+func.func @a_declared_type_is_checked_once_its_operand_is_known(%x: tensor<4xf32>) {
+  %y = lamina.apply neg(%x) : (tensor<4xf32>) -> !lamina.unknown
+  // expected-error @below {{exp gives f32[4], but its result is f32[5]}}
+  %z = lamina.apply exp(%y) : (!lamina.unknown) -> tensor<5xf32>
+  return
+}
+
+// -----
+
 func.func @a_loop_carries_its_condition(%flag: tensor<i1>) {
   // expected-error @below {{must carry its condition}}
   lamina.while(%flag) {
@@ -35,7 +44,7 @@ func.func @a_condition_is_one_bool(%mask: tensor<2xi1>) {
 // -----
 
 func.func @a_body_takes_every_input(%flag: tensor<i1>, %x: tensor<4xf32>) {
-  // expected-error @below {{must take its operands' types and yield its results' types}}
+  // expected-error @below {{source has 2 operands, but target successor needs 1}}
   lamina.if(%flag, %x) {
   ^bb0(%inner: tensor<i1>):
     lamina.yield

@@ -37,7 +37,7 @@ func.func @half_is_widened_on_the_cpu(%x: tensor<2x2xf16>) -> !u {
   return %y : !u
 }
 
-!on_gpu = tensor<2x2xf16, {device = "cuda:0"}>
+!on_gpu = tensor<2x2xf16, #lamina.tensor<device = "cuda:0">>
 
 // CHECK-LABEL: func @half_stays_on_a_gpu
 // CHECK-NEXT:    gemm(%arg0, %arg0)

@@ -3,7 +3,7 @@
 !u = !lamina.unknown
 !x = tensor<512x64xf32>
 !small = tensor<32x64xf32>
-!on_gpu = tensor<512x64xf32, {device = "cuda:0"}>
+!on_gpu = tensor<512x64xf32, #lamina.tensor<device = "cuda:0">>
 
 // CHECK-LABEL: func @columns_are_summed_on_the_way
 // CHECK-NEXT:    :2 = lamina.fusion(%arg0) over [512, 64] reducing [1]

@@ -44,9 +44,9 @@ func.func @slice_is_a_view(%x: !x) -> !u {
 // CHECK-LABEL: func @int_counts_from_a_dynamic_end
 // TYPE-SAME:     -> tensor<f32>
 // VALUE-NEXT:    view(%arg0) {{.*}}offsets = ["s0 - 1"]
-func.func @int_counts_from_a_dynamic_end(%x: tensor<?xf32, {sizes = ["s0"]}>) -> !u {
+func.func @int_counts_from_a_dynamic_end(%x: tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>) -> !u {
   %index = lamina.constant -1 -> i64
-  %item = lamina.getitem %x[%index] : (tensor<?xf32, {sizes = ["s0"]}>, i64) -> !u
+  %item = lamina.getitem %x[%index] : (tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>, i64) -> !u
   return %item : !u
 }
 

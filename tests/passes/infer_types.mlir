@@ -25,7 +25,7 @@ func.func @types_flow_along_a_chain(%x: tensor<2x3xi32>) -> !u {
 }
 
 // CHECK-LABEL: func @devices_are_carried
-// CHECK-SAME:    -> tensor<3xf32, {device = "cuda:1"}>
+// CHECK-SAME:    -> tensor<3xf32, #lamina.tensor<device = "cuda:1">>
 func.func @devices_are_carried(%x: tensor<3xf32>) -> !u {
   %moved = lamina.apply transfer(%x) {device = "cuda:1"} : (tensor<3xf32>) -> !u
   %negated = lamina.apply neg(%moved) : (!u) -> !u
@@ -33,16 +33,16 @@ func.func @devices_are_carried(%x: tensor<3xf32>) -> !u {
 }
 
 // CHECK-LABEL: func @dynamic_sizes_become_expressions
-// CHECK-SAME:    -> tensor<?xf32, {sizes = ["s0 + 3"]}>
-func.func @dynamic_sizes_become_expressions(%a: tensor<?xf32, {sizes = ["s0"]}>, %b: tensor<3xf32>) -> !u {
-  %both = lamina.apply cat(%a, %b) {dim = 0} : (tensor<?xf32, {sizes = ["s0"]}>, tensor<3xf32>) -> !u
+// CHECK-SAME:    -> tensor<?xf32, #lamina.tensor<sizes = ["s0 + 3"]>>
+func.func @dynamic_sizes_become_expressions(%a: tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>, %b: tensor<3xf32>) -> !u {
+  %both = lamina.apply cat(%a, %b) {dim = 0} : (tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>, tensor<3xf32>) -> !u
   return %both : !u
 }
 
 // CHECK-LABEL: func @a_declared_size_is_kept
-// CHECK:         neg({{.*}} -> tensor<?xf32, {sizes = ["s1"]}>
-func.func @a_declared_size_is_kept(%x: tensor<?xf32, {sizes = ["s0"]}>) {
-  %y = lamina.apply neg(%x) : (tensor<?xf32, {sizes = ["s0"]}>) -> tensor<?xf32, {sizes = ["s1"]}>
+// CHECK:         neg({{.*}} -> tensor<?xf32, #lamina.tensor<sizes = ["s1"]>>
+func.func @a_declared_size_is_kept(%x: tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>) {
+  %y = lamina.apply neg(%x) : (tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>) -> tensor<?xf32, #lamina.tensor<sizes = ["s1"]>>
   return
 }
 

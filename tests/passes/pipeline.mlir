@@ -20,8 +20,8 @@ func.func @list_assignment_leaves_only_kernels(%fine: tensor<6xf32>, %coarse: te
 // CHECK-LABEL: func @layer_is_a_library_call_and_a_kernel
 // CHECK:         %[[PRODUCT:.+]] = lamina.apply gemm(%arg0,
 // CHECK-NEXT:    lamina.fusion(%[[PRODUCT]]) over ["s0", 4] reducing [1]
-func.func @layer_is_a_library_call_and_a_kernel(%x: tensor<?x3xf32, {sizes = ["s0"]}>, %weight: tensor<4x3xf32>) -> !u {
-  %0 = lamina.apply linear(%x, %weight) : (tensor<?x3xf32, {sizes = ["s0"]}>, tensor<4x3xf32>) -> !u
+func.func @layer_is_a_library_call_and_a_kernel(%x: tensor<?x3xf32, #lamina.tensor<sizes = ["s0"]>>, %weight: tensor<4x3xf32>) -> !u {
+  %0 = lamina.apply linear(%x, %weight) : (tensor<?x3xf32, #lamina.tensor<sizes = ["s0"]>>, tensor<4x3xf32>) -> !u
   %1 = lamina.apply relu(%0) : (!u) -> !u
   %2 = lamina.apply mean(%1) {dims = [1], keepdim = 0} : (!u) -> !u
   return %2 : !u

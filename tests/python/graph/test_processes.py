@@ -39,8 +39,7 @@ def test_the_ir_is_dumped_after_each_pass(tmp_path):
     dumps = [file for file in (tmp_path / "ir").glob("*.mlir") if "tanh" in file.read_text()]
     stages = {file.stem.split("-", 3)[3]: file.read_text() for file in dumps}
     assert {"traced", "infer-types", "resolve-indexing", "insert-fallback"} < stages.keys()
-    assert "!lamina.unknown" in stages["traced"]
-    assert "!lamina.unknown" not in stages["infer-types"]
+    assert "!lamina.unknown" not in stages["traced"]
     assert "lamina.fusion" in stages["fuse"]
     assert '"<string>":4' in stages["fuse"]
 

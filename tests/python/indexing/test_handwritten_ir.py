@@ -380,6 +380,7 @@ def test_a_number_in_a_list_argument_is_refused_with_its_line(compiled):
         compiled("func.func @graph(%items: !lamina.list<tensor<f32>, i64>) { return }")
 
 
+# Its types are spelled as before version 3 of the format.
 DYNAMIC = """
 !x = tensor<?xf32, {sizes = ["s0"]}>
 !m = tensor<?xi1, {sizes = ["s0"]}>

@@ -146,7 +146,7 @@ def test_large_weights_stay_out_of_printed_ir(run):
 
 def test_ir_written_by_hand_is_a_program(run):
     Path("hand.mlir").write_text("""
-        !x = tensor<?xf32, {sizes = ["s0"]}>
+        !x = tensor<?xf32, #lamina.tensor<sizes = ["s0"]>>
         func.func @negated(%x: !x) -> !lamina.unknown {
           %0 = lamina.apply neg(%x) : (!x) -> !lamina.unknown
           return %0 : !lamina.unknown

@@ -60,6 +60,15 @@ def test_the_sample_of_version_2_keeps_its_conditions(path):
             program(lamina.ones(9))
 
 
+@pytest.mark.parametrize("old", [stored.VERSION_1, stored.VERSION_2])
+def test_rebuilding_an_earlier_version_upgrades_its_ir(old, path):
+    assert b', {sizes = ["s0"]}>' in old.read_bytes()
+    assert main(["compile", str(old), "-o", str(path)]) == 0
+    ir = stored.split(path.read_bytes())["ir"]
+    assert b'#lamina.tensor<sizes = ["s0"]>>' in ir and b"]}>" not in ir
+    assert repr(lamina.load_program(path)) == repr(lamina.load_program(old))
+
+
 def test_its_own_kernels_are_used_where_they_suit(path):
     assert not compiles_on_load(path)
     assert run_example(path).returncode == 0
@@ -113,8 +122,8 @@ def test_every_truncation_and_flipped_bit_is_noticed(path):
 
 
 def test_other_files_are_named_for_what_they_are(path):
-    path.write_bytes(stored.join(stored.split(path.read_bytes()), version=3))
-    with pytest.raises(RuntimeError, match="of version 3, but this lamina reads only up to 2"):
+    path.write_bytes(stored.join(stored.split(path.read_bytes()), version=4))
+    with pytest.raises(RuntimeError, match="of version 4, but this lamina reads only up to 3"):
         lamina.load_program(path)
     lamina.save({}, path)
     with pytest.raises(RuntimeError, match="of another format"):
