@@ -14,6 +14,7 @@ class CompiledModule(Module):
     """
 
     _OWN = frozenset({"_orig_mod", "_compiled", "_compiled_call_impl"})
+    _runs_global_hooks = False
 
     def __init__(self, module: Module, fullgraph: bool, dynamic: bool | None) -> None:
         super().__init__()

@@ -131,7 +131,8 @@ def test_no_layer_is_left_out():
     }
     bases = {"Module", "RNNBase", "RNNCellBase"}
     containers = {*nn.modules.container.__all__, "TransformerEncoder", "TransformerDecoder"}
-    assert layers - bases - containers == {row[0] for row in LAYERS}
+    lazy = {name for name in layers if name.startswith("Lazy")}  # They are in test_lazy.py.
+    assert layers - bases - containers - lazy == {row[0] for row in LAYERS}
 
 
 @each_layer

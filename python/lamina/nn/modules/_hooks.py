@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,31 +10,54 @@ from lamina import _C
 from lamina._capture._staging import callee
 from lamina._core._hooks import RemovableHandle
 from lamina._core._tensor import Tensor
+from lamina.nn.modules._global_hooks import call_hook_keys, every_module
+from lamina.nn.modules._hook_tables import CallHooks, Hook, add_hook
 
 type Module = Any  # `nn.Module`, which is built on this file.
-type Hook = Callable[..., Any]
-type Hooks = OrderedDict[int, Hook]
 type Gradients = tuple[Tensor | None, ...]
 
-_keys = itertools.count()
+
+class Hooked(CallHooks):
+    """The part of `Module` that registers hooks around its calls."""
+
+    # False for a wrapper whose calls the hooks of every module see as those of what it wraps.
+    _runs_global_hooks = True
+
+    def register_forward_pre_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Calls `hook(module, args[, kwargs])` before `forward`. It may return new arguments."""
+        flags = [self._forward_pre_hooks_with_kwargs] if with_kwargs else []
+        return add_hook(self._forward_pre_hooks, hook, prepend, flags)
+
+    def register_forward_hook(
+        self,
+        hook: Hook,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Calls `hook(module, args[, kwargs], output)` after `forward`. It may return a new output.
+
+        With `always_call`, it also runs when `forward` raises.
+        """
+        flags = [self._forward_hooks_with_kwargs] if with_kwargs else []
+        flags += [self._forward_hooks_always_called] if always_call else []
+        return add_hook(self._forward_hooks, hook, prepend, flags)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_output)` in the backward pass. It may return a replacement."""
+        return add_hook(self._backward_pre_hooks, hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_input, grad_output)`, which may return a new `grad_input`."""
+        return add_hook(self._backward_hooks, hook, prepend)
 
 
-def _remove(key: int, *tables: dict[int, Any]) -> None:
-    for table in tables:
-        table.pop(key, None)
-
-
-def add_hook(
-    hooks: Hooks, hook: Hook, prepend: bool = False, flags: Sequence[dict[int, bool]] = ()
-) -> RemovableHandle:
-    """Adds `hook` to `hooks`, and its key to each of `flags`."""
-    # An unpickled module comes with the keys of another process.
-    key = next(key for key in _keys if key not in hooks)
-    hooks[key] = hook
-    hooks.move_to_end(key, last=not prepend)
-    for table in flags:
-        table[key] = True
-    return RemovableHandle(functools.partial(_remove, key, hooks, *flags))
+def _owners(module: Module) -> tuple[CallHooks, ...]:
+    """Whose hooks a call runs, in order."""
+    return (every_module, module) if call_hook_keys and module._runs_global_hooks else (module,)
 
 
 def _needs_gradient(value: object) -> bool:
@@ -69,8 +89,10 @@ class _BackwardHooks:
 
     def __init__(self, module: Module, args: tuple[Any, ...]) -> None:
         self._module = module
-        self._before = list(module._backward_pre_hooks.values())
-        self._after = list(module._backward_hooks.values())
+        self._before = [
+            hook for each in _owners(module) for hook in each._backward_pre_hooks.values()
+        ]
+        self._after = [hook for each in _owners(module) for hook in each._backward_hooks.values()]
         self._input_count = len(args)
         self._has_input_gradients = any(map(_needs_gradient, args))
         self._grad_output: Gradients | None = None
@@ -117,10 +139,10 @@ def _staged(function: Hook) -> Any:
 
 
 def _run_pre_hooks(
-    module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    owner: CallHooks, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    for key, hook in list(module._forward_pre_hooks.items()):
-        if key not in module._forward_pre_hooks_with_kwargs:
+    for key, hook in list(owner._forward_pre_hooks.items()):
+        if key not in owner._forward_pre_hooks_with_kwargs:
             if (result := _staged(hook)(module, args)) is not None:
                 args = result if isinstance(result, tuple) else (result,)
         elif (result := _staged(hook)(module, args, kwargs)) is not None:
@@ -133,40 +155,47 @@ def _run_pre_hooks(
 
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Calls `module.forward` between the module's hooks."""
+    """Calls `module.forward` between the hooks of every module and its own."""
     result = None
-    called: set[int] = set()
+    owners = _owners(module)
+    called: set[tuple[bool, int]] = set()
 
-    def run_forward_hook(key: int, hook: Hook) -> Any:
-        called.add(key)
-        given = (args, kwargs) if key in module._forward_hooks_with_kwargs else (args,)
+    def run_forward_hook(owner: CallHooks, key: int, hook: Hook) -> Any:
+        called.add((owner is module, key))
+        given = (args, kwargs) if key in owner._forward_hooks_with_kwargs else (args,)
         replacement = _staged(hook)(module, *given, result)
         return result if replacement is None else replacement
 
     def run() -> Any:
         nonlocal args, kwargs, result
-        args, kwargs = _run_pre_hooks(module, args, kwargs)
+        has_backward_hooks = False
+        for owner in owners:
+            args, kwargs = _run_pre_hooks(owner, module, args, kwargs)
+            has_backward_hooks |= bool(owner._backward_hooks or owner._backward_pre_hooks)
         backward = None
-        if (module._backward_hooks or module._backward_pre_hooks) and _C.is_grad_enabled():
+        if has_backward_hooks and _C.is_grad_enabled():
             backward = _BackwardHooks(module, args)
             args = backward.watch_inputs(args)
         result = _staged(module.forward)(*args, **kwargs)
-        for key, hook in list(module._forward_hooks.items()):
-            result = run_forward_hook(key, hook)
+        for owner in owners:
+            for key, hook in list(owner._forward_hooks.items()):
+                result = run_forward_hook(owner, key, hook)
         return result if backward is None else backward.watch_outputs(result)
 
     # Inside a `try`, an op that can raise breaks a compiled call's graph.
-    if not module._forward_hooks_always_called:
+    if not (module._forward_hooks_always_called or owners[0]._forward_hooks_always_called):
         return run()
     try:
         return run()
     except Exception:
-        for key, hook in list(module._forward_hooks.items()):
-            if key in module._forward_hooks_always_called and key not in called:
-                try:
-                    result = run_forward_hook(key, hook)
-                except Exception as error:
-                    warnings.warn(
-                        f"a forward hook failed after another error: {error}", stacklevel=2
-                    )
+        for owner in owners:
+            for key, hook in list(owner._forward_hooks.items()):
+                is_due = (owner is module, key) not in called
+                if is_due and key in owner._forward_hooks_always_called:
+                    try:
+                        result = run_forward_hook(owner, key, hook)
+                    except Exception as error:
+                        warnings.warn(
+                            f"a forward hook failed after another error: {error}", stacklevel=2
+                        )
         raise

@@ -11,7 +11,7 @@ from lamina import _core
 from lamina._core._hooks import RemovableHandle
 from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
-from lamina.nn.modules._hooks import Hook, Hooks, add_hook
+from lamina.nn.modules._hook_tables import Hook, Hooks, add_hook
 from lamina.nn.parameter import Parameter
 
 _EXTRA_STATE = "_extra_state"

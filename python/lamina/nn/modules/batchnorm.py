@@ -8,11 +8,21 @@ from lamina import _core
 from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
+from lamina.nn.modules.lazy import LazyModuleMixin
 from lamina.nn.modules.module import Module
 from lamina.nn.modules.normalization import _Affine
 from lamina.nn.modules.utils import _settings
+from lamina.nn.parameter import UninitializedBuffer, UninitializedParameter, is_lazy
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
+__all__ = [
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "BatchNorm3d",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "SyncBatchNorm",
+]
 
 
 class _NormBase(_Affine):
@@ -186,3 +196,59 @@ class SyncBatchNorm(_BatchNorm):
             if child is not None:
                 converted.add_module(name, cls.convert_sync_batchnorm(child, process_group))
         return converted
+
+
+class _LazyNormBase(LazyModuleMixin, _NormBase):
+    _PER_CHANNEL = ("weight", "bias", "running_mean", "running_var")
+
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: _types.DeviceLike | None = None,
+        dtype: _types.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        for name in self._PER_CHANNEL:
+            if getattr(self, name) is not None:
+                kind = UninitializedParameter if name in self._parameters else UninitializedBuffer
+                setattr(self, name, kind(device=device, dtype=dtype))
+
+    def reset_parameters(self) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def _channels_of(self, input: Tensor) -> int:
+        return input.shape[1]
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        self._check_input_dim(input)
+        tensors = {name: getattr(self, name) for name in self._PER_CHANNEL}
+        loaded = [each for each in tensors.values() if each is not None and not is_lazy(each)]
+        self.num_features = len(loaded[0]) if loaded else self._channels_of(input)
+        for name, tensor in tensors.items():
+            if is_lazy(tensor):
+                tensor.materialize((self.num_features,))
+                tensor.fill_(1 if name in ("weight", "running_var") else 0)
+
+
+class LazyBatchNorm1d(_LazyNormBase, BatchNorm1d):
+    """A `BatchNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm1d
+
+
+class LazyBatchNorm2d(_LazyNormBase, BatchNorm2d):
+    """A `BatchNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm2d
+
+
+class LazyBatchNorm3d(_LazyNormBase, BatchNorm3d):
+    """A `BatchNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become = BatchNorm3d

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lamina import _core
 from lamina._core import _types
@@ -11,12 +11,17 @@ from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.functional._arguments import Ints, per_dimension
 from lamina.nn.functional._linear import _convolve, _convolve_transposed, _named_padding
+from lamina.nn.modules.lazy import LazyModuleMixin
 from lamina.nn.modules.linear import _reset_like_linear
 from lamina.nn.modules.module import Module
 from lamina.nn.modules.utils import _ntuple, _settings
-from lamina.nn.parameter import Parameter
+from lamina.nn.parameter import Parameter, UninitializedParameter
 
-__all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
+__all__ = [
+    "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d",
+    "LazyConv1d", "LazyConv2d", "LazyConv3d", "LazyConvTranspose1d", "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+]  # fmt: skip
 
 
 class _ConvNd(Module):
@@ -64,15 +69,17 @@ class _ConvNd(Module):
             if self.transposed or not (is_same or padding == "valid"):
                 raise ValueError(f"padding={padding!r} is not valid with stride={self.stride} here")
 
-        rows, columns = (
-            (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
-        )
-        shape = (rows, columns // groups, *self.kernel_size)
+        shape = self._weight_shape(in_channels)
         self.weight = Parameter(_core.empty(shape, device=device, dtype=dtype))
         self.register_parameter("bias", None)
         if bias:
             self.bias = Parameter(self.weight.new_empty(out_channels))
         self.reset_parameters()
+
+    def _weight_shape(self, in_channels: int) -> tuple[int, ...]:
+        if self.transposed:
+            return in_channels, self.out_channels // self.groups, *self.kernel_size
+        return self.out_channels, in_channels // self.groups, *self.kernel_size
 
     def reset_parameters(self) -> None:
         """Draws new parameters, uniformly within `1 / sqrt(fan_in)`."""
@@ -212,3 +219,103 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The adjoint of `Conv3d`, from [N, in_channels, D, H, W] to [N, out_channels, ...]."""
 
     _spatial = 3
+
+
+class _LazyConvNd(LazyModuleMixin, _ConvNd):
+    def _forget_shapes(self, device: _types.DeviceLike | None, dtype: _types.dtype | None) -> None:
+        for name, _ in list(self.named_parameters()):
+            setattr(self, name, UninitializedParameter(device=device, dtype=dtype))
+
+    def reset_parameters(self) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.has_uninitialized_params():
+            spatial = self._spatial
+            if input.ndim not in (spatial + 1, spatial + 2):
+                raise RuntimeError(
+                    f"Expected {spatial + 1}D (unbatched) or {spatial + 2}D (batched) input to "
+                    f"{self._get_name()}, but got shape {list(input.shape)}"
+                )
+            if (channels := input.shape[-spatial - 1]) % self.groups:
+                raise ValueError(f"groups ({self.groups}) must divide in_channels ({channels})")
+            self._materialize(weight=self._weight_shape(channels), bias=(self.out_channels,))
+            self.reset_parameters()
+        rows, columns = self.weight.shape[:2]
+        self.in_channels = rows if self.transposed else columns * self.groups
+
+
+class _LazyConv(_LazyConvNd, _Conv):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: _types.DeviceLike | None = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        settings = (kernel_size, stride, padding, dilation, groups, bias, padding_mode)
+        super().__init__(0, out_channels, *settings, _types.META)
+        self._forget_shapes(device, dtype)
+
+
+class _LazyConvTranspose(_LazyConvNd, _ConvTransposeNd):
+    def __init__(
+        self,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Ints = 1,
+        padding_mode: str = "zeros",
+        device: _types.DeviceLike | None = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        settings = (kernel_size, stride, padding, output_padding, groups, bias, dilation)
+        super().__init__(0, out_channels, *settings, padding_mode, _types.META)
+        self._forget_shapes(device, dtype)
+
+
+class LazyConv1d(_LazyConv, Conv1d):
+    """A `Conv1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv1d
+
+
+class LazyConv2d(_LazyConv, Conv2d):
+    """A `Conv2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv2d
+
+
+class LazyConv3d(_LazyConv, Conv3d):
+    """A `Conv3d` that takes `in_channels` from its first input."""
+
+    cls_to_become = Conv3d
+
+
+class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):
+    """A `ConvTranspose1d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose1d
+
+
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):
+    """A `ConvTranspose2d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose2d
+
+
+class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
+    """A `ConvTranspose3d` that takes `in_channels` from its first input."""
+
+    cls_to_become = ConvTranspose3d

@@ -5,9 +5,16 @@ from __future__ import annotations
 from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
-from lamina.nn.modules.batchnorm import _NormBase
+from lamina.nn.modules.batchnorm import _LazyNormBase, _NormBase
 
-__all__ = ["InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d"]
+__all__ = [
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
+    "LazyInstanceNorm1d",
+    "LazyInstanceNorm2d",
+    "LazyInstanceNorm3d",
+]
 
 
 class _InstanceNorm(_NormBase):
@@ -55,3 +62,28 @@ class InstanceNorm3d(_InstanceNorm):
     """Normalizes each channel of each sample of [N, C, D, H, W] or [C, D, H, W]."""
 
     _ranks = (4, 5)
+
+
+class _LazyInstanceNorm(_LazyNormBase):
+    """As in PyTorch, it is affine and tracks statistics by default, unlike what it becomes."""
+
+    def _channels_of(self, input: Tensor) -> int:
+        return input.shape[1 if input.ndim == self._ranks[-1] else 0]
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm, InstanceNorm1d):
+    """An `InstanceNorm1d` that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm1d
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm, InstanceNorm2d):
+    """An `InstanceNorm2d` that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm2d
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm, InstanceNorm3d):
+    """An `InstanceNorm3d` that takes `num_features` from its first input."""
+
+    cls_to_become = InstanceNorm3d

@@ -10,11 +10,12 @@ from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
+from lamina.nn.modules.lazy import LazyModuleMixin
 from lamina.nn.modules.module import Module
 from lamina.nn.modules.utils import _settings
-from lamina.nn.parameter import Parameter
+from lamina.nn.parameter import Parameter, UninitializedParameter
 
-__all__ = ["Identity", "Linear"]
+__all__ = ["Identity", "LazyLinear", "Linear"]
 
 
 def _reset_like_linear(weight: Tensor, bias: Tensor | None) -> None:
@@ -65,6 +66,34 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         return f"{_settings(self, 'in_features', 'out_features')}, bias={self.bias is not None}"
+
+
+class LazyLinear(LazyModuleMixin, Linear):
+    """A `Linear` that takes `in_features` from its first input."""
+
+    cls_to_become = Linear
+
+    def __init__(
+        self,
+        out_features: int,
+        bias: bool = True,
+        device: _types.DeviceLike | None = None,
+        dtype: _types.dtype | None = None,
+    ) -> None:
+        super().__init__(0, out_features, bias, _types.META)
+        self.weight = UninitializedParameter(device=device, dtype=dtype)
+        if bias:
+            self.bias = UninitializedParameter(device=device, dtype=dtype)
+
+    def reset_parameters(self) -> None:
+        if not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        if self.has_uninitialized_params():
+            self._materialize(weight=(self.out_features, input.size(-1)), bias=(self.out_features,))
+            self.reset_parameters()
+        self.in_features = self.weight.shape[1]
 
 
 class NonDynamicallyQuantizableLinear(Linear):

@@ -13,16 +13,17 @@ from lamina._capture import _mode
 from lamina._capture._function import CompiledFunction
 from lamina._capture._staging import callee
 from lamina._core import _types
-from lamina._core._hooks import RemovableHandle
 from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
 from lamina.nn._map_parameter import drop_or_zero_grad
 from lamina.nn.modules._devices import mark_constants
-from lamina.nn.modules._hooks import Hook, Hooks, add_hook, call_with_hooks
+from lamina.nn.modules._global_hooks import *  # noqa: F403 (PyTorch has them here)
+from lamina.nn.modules._global_hooks import call_hook_keys, registered
+from lamina.nn.modules._hooks import Hooked, call_with_hooks
 from lamina.nn.modules._naming import name_tensor
 from lamina.nn.modules._registry import Registry
 from lamina.nn.modules._state import Stateful
-from lamina.nn.parameter import Buffer, Parameter
+from lamina.nn.parameter import Buffer, Parameter, UninitializedBuffer, is_lazy
 
 __all__ = ["Module"]
 
@@ -50,7 +51,7 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-class Module(Stateful):
+class Module(Hooked, Stateful):
     """A function with state. A subclass defines `forward`, and is called like a function.
 
     Parameters, buffers and modules that are assigned as attributes are registered: `parameters()`,
@@ -58,13 +59,6 @@ class Module(Stateful):
     """
 
     training: bool
-    _forward_pre_hooks: Hooks
-    _forward_pre_hooks_with_kwargs: dict[int, bool]
-    _forward_hooks: Hooks
-    _forward_hooks_with_kwargs: dict[int, bool]
-    _forward_hooks_always_called: dict[int, bool]
-    _backward_pre_hooks: Hooks
-    _backward_hooks: Hooks
     _compiled_call_impl: Callable[..., Any] | None = None
 
     def __init__(self) -> None:
@@ -94,6 +88,7 @@ class Module(Stateful):
             or self._forward_pre_hooks
             or self._backward_hooks
             or self._backward_pre_hooks
+            or call_hook_keys
         ):
             return call_with_hooks(self, args, kwargs)
         return (callee(self.forward) if _C.is_tracing() else self.forward)(*args, **kwargs)
@@ -104,37 +99,6 @@ class Module(Stateful):
     def compile(self, *, fullgraph: bool = False, dynamic: bool | None = None) -> None:
         """Makes later calls of this very module run in graph mode, as `lamina.compile` would."""
         self._compiled_call_impl = CompiledFunction(self._call_impl, fullgraph, dynamic)
-
-    def register_forward_pre_hook(
-        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Calls `hook(module, args[, kwargs])` before `forward`. It may return new arguments."""
-        flags = [self._forward_pre_hooks_with_kwargs] if with_kwargs else []
-        return add_hook(self._forward_pre_hooks, hook, prepend, flags)
-
-    def register_forward_hook(
-        self,
-        hook: Hook,
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Calls `hook(module, args[, kwargs], output)` after `forward`. It may return a new output.
-
-        With `always_call`, it also runs when `forward` raises.
-        """
-        flags = [self._forward_hooks_with_kwargs] if with_kwargs else []
-        flags += [self._forward_hooks_always_called] if always_call else []
-        return add_hook(self._forward_hooks, hook, prepend, flags)
-
-    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        """Calls `hook(module, grad_output)` in the backward pass. It may return a replacement."""
-        return add_hook(self._backward_pre_hooks, hook, prepend)
-
-    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        """Calls `hook(module, grad_input, grad_output)`, which may return a new `grad_input`."""
-        return add_hook(self._backward_hooks, hook, prepend)
 
     # Attributes.
 
@@ -161,13 +125,15 @@ class Module(Stateful):
         self._check_type("parameter", name, param, Parameter)
         if param is not None and not param.is_leaf:
             raise ValueError(f"Cannot assign non-leaf Tensor to parameter '{name}'")
-        self._parameters[name] = param
+        self._parameters[name] = (
+            None if param is None else registered("parameter", self, name, param)
+        )
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that follows `to()` but is not trained, and is saved if `persistent`."""
         self._check_new_name("buffer", "_buffers", name)
         self._check_type("buffer", name, tensor, Tensor)
-        self._buffers[name] = tensor
+        self._buffers[name] = registered("buffer", self, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -177,7 +143,7 @@ class Module(Stateful):
         """Adds a child."""
         self._check_new_name("module", "_modules", name)
         self._check_type("child module", name, module, Module)
-        self._modules[name] = module
+        self._modules[name] = registered("module", self, name, module)
 
     register_module = add_module
 
@@ -201,8 +167,8 @@ class Module(Stateful):
                 raise AttributeError("cannot assign module before Module.__init__() call")
             self._check_type("child module", name, value, Module)
             self._forget(name, keep_in="_modules")
-            self._modules[name] = value
-        elif isinstance(value, Buffer):
+            self._modules[name] = registered("module", self, name, value)
+        elif isinstance(value, Buffer | UninitializedBuffer):
             self._forget(name, keep_in="_buffers")
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
@@ -394,11 +360,16 @@ class Module(Stateful):
                 child._apply(fn)
         with no_grad():
             for parameter in self.parameters(recurse=False):
+                if is_lazy(parameter):
+                    parameter.data = fn(parameter.data)
+                    continue
                 for tensor in (parameter, parameter.grad):
                     if tensor is not None and (converted := fn(tensor)) is not tensor:
                         tensor.data = converted
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         for value in vars(self).values():
             mark_constants(value)

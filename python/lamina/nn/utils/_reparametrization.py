@@ -16,6 +16,26 @@ if TYPE_CHECKING:
 __all__ = ["remove_spectral_norm", "remove_weight_norm", "spectral_norm", "weight_norm"]
 
 
+def norms_along(weight: Tensor, dim: int | None) -> Tensor:
+    """One norm for each index along `dim`, or that of the whole."""
+    if dim is None:
+        return weight.norm()
+    others = [each for each in range(weight.ndim) if each != dim % weight.ndim]
+    return weight.norm(2, others, keepdim=True) if others else weight.abs()
+
+
+def output_dim(module: Module) -> int:
+    return 1 if getattr(module, "transposed", False) else 0
+
+
+def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
+
+
+def random_direction(like: Tensor, size: int, eps: float) -> Tensor:
+    return F.normalize(like.new_empty(size).normal_(), dim=0, eps=eps)
+
+
 class _Recomputed(abc.ABC):
     """A forward pre-hook that sets the attribute `name`, from those with its `suffixes`."""
 
@@ -62,15 +82,9 @@ class _WeightNorm(_Recomputed):
         super().__init__(name)
         self.dim = dim
 
-    def norms(self, weight: Tensor) -> Tensor:
-        if self.dim is None:
-            return weight.norm()
-        others = [dim for dim in range(weight.ndim) if dim != self.dim % weight.ndim]
-        return weight.norm(2, others, keepdim=True) if others else weight.abs()
-
     def compute(self, module: Module, training: bool) -> Tensor:
         length, direction = self.parts(module)
-        return direction * (length / self.norms(direction))
+        return direction * (length / norms_along(direction, self.dim))
 
 
 class _SpectralNorm(_Recomputed):
@@ -82,12 +96,9 @@ class _SpectralNorm(_Recomputed):
         self.eps = eps
         self.dim = dim
 
-    def matrix(self, weight: Tensor) -> Tensor:
-        return weight.movedim(self.dim, 0).reshape(weight.shape[self.dim], -1)
-
     def compute(self, module: Module, training: bool) -> Tensor:
         weight, u, v = self.parts(module)
-        matrix = self.matrix(weight)
+        matrix = as_matrix(weight, self.dim)
         with no_grad():
             for _ in range(self.iterations if training else 0):
                 v.copy_(F.normalize(u @ matrix, dim=0, eps=self.eps))
@@ -103,7 +114,7 @@ def weight_norm[M: Module](module: M, name: str = "weight", dim: int | None = 0)
     """
     hook = _WeightNorm(name, None if dim == -1 else dim)
     weight = module.get_parameter(name).detach()
-    hook.install(module, Parameter(hook.norms(weight)), Parameter(weight))
+    hook.install(module, Parameter(norms_along(weight, hook.dim)), Parameter(weight))
     return module
 
 
@@ -127,11 +138,10 @@ def spectral_norm[M: Module](
     if n_power_iterations <= 0:
         raise ValueError(f"n_power_iterations must be positive, but got {n_power_iterations}")
     if dim is None:
-        dim = 1 if getattr(module, "transposed", False) else 0
+        dim = output_dim(module)
     hook = _SpectralNorm(name, n_power_iterations, eps, dim)
     weight = module.get_parameter(name)
-    sizes = hook.matrix(weight).shape
-    vectors = (F.normalize(weight.new_empty(size).normal_(), dim=0, eps=eps) for size in sizes)
+    vectors = (random_direction(weight, size, eps) for size in as_matrix(weight, dim).shape)
     hook.install(module, weight, *vectors)
     return module
 
