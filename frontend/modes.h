@@ -13,6 +13,8 @@ namespace lamina::frontend {
 
 class SavedTensorHooks;
 class Tape;
+class VmapLevel;
+struct DualLevel;
 
 struct Modes {
   // By `DeviceKind`: the half type of autocast, where it is on.
@@ -21,7 +23,11 @@ struct Modes {
   bool grad_enabled = true;
   bool detect_anomaly = false;
   Autocast autocast = {};
-  Tape* tape = nullptr;  // Set inside a compiled call.
+  // The innermost `vmap` and `jvp` that ops are subject to.
+  VmapLevel* batch_level = nullptr;
+  DualLevel* dual_level = nullptr;
+  bool ignores_padding = false;  // Set by the code that handles it, in staging/selection.h.
+  Tape* tape = nullptr;          // Set inside a compiled call.
   // Set while a gradient runs: its ops belong to the line of the forward op.
   const SourceLine* line = nullptr;
   SavedTensorHooks* saved_tensor_hooks = nullptr;  // They get the tensors that autograd would save.
@@ -30,6 +36,11 @@ struct Modes {
 inline Modes& CurrentModes() {
   static constinit thread_local Modes modes;
   return modes;
+}
+
+// Whether the ops that run now are themselves differentiated, in either direction.
+inline bool IsDifferentiating() {
+  return CurrentModes().grad_enabled || CurrentModes().dual_level != nullptr;
 }
 
 inline const SourceLine* CurrentLine() {

@@ -2,8 +2,10 @@
 
 #include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "frontend/autograd/history.h"
+#include "frontend/autograd/op_node.h"
 #include "frontend/autograd/presence.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/host_access.h"
@@ -22,6 +24,10 @@ constexpr std::string_view kGradientDependsOnData =
 
 // Whether nothing else can see the tensor's memory, so that it may become a `.grad` as it is.
 bool IsExclusive(const Tensor& tensor) {
+  if (const auto& batch = tensor->storage->batch;
+      batch && (batch->is_borrowed || batch->memory.use_count() > 1)) {
+    return false;
+  }
   const bool owns_base = tensor->base.use_count() == 1;
   return tensor.use_count() == 1 && tensor->storage.use_count() == (owns_base ? 2 : 1) &&
          !tensor->storage->IsShared() &&
@@ -30,6 +36,9 @@ bool IsExclusive(const Tensor& tensor) {
 
 // `is_last_use` is false while the gradient has further to flow.
 void AccumulateGrad(const Tensor& tensor, const Tensor& grad, bool is_last_use) {
+  Require(LevelsOf(*grad).size() <= LevelsOf(*tensor).size(), ErrorKind::kRuntime,
+          "backward() called inside vmap cannot put a gradient for each sample into one `.grad`; "
+          "use lamina.func.grad");
   if (tensor->grad && CurrentModes().grad_enabled)
     return SetGrad(tensor, Apply(ir::kAdd, {tensor->grad, grad}).front());
   if (tensor->grad) {
@@ -39,7 +48,7 @@ void AccumulateGrad(const Tensor& tensor, const Tensor& grad, bool is_last_use) 
   // A gradient is laid out like its tensor, so that an optimizer walks both in step.
   Geometry wanted = Geometry::Dense(tensor->sizes(), tensor->geometry.order());
   if (is_last_use && IsExclusive(grad) && grad->geometry.SameElements(wanted) &&
-      !RequiresGrad(grad)) {
+      !RequiresGrad(grad) && !grad->storage->tangents) {
     return SetGrad(tensor, MakeTensor(grad->storage, grad->dtype(), std::move(wanted)));
   }
   const Tensor copy = NewTensor(tensor->dtype(), std::move(wanted), tensor->device());
@@ -52,7 +61,6 @@ ir::TensorType GradientType(const Edge& edge) {
   return leaf ? leaf->type() : edge.node->outputs()[edge.output].type;
 }
 
-// Undoes the broadcasting and promotion that an op applied to its operand.
 Tensor Conform(Tensor grad, const ir::TensorType& type, const Node* source) {
   if (grad->type() == type) return grad;
   if (!ir::BroadcastsTo(type.shape, ToShape(grad->sizes())) || grad->is_number()) {
@@ -60,10 +68,22 @@ Tensor Conform(Tensor grad, const ir::TensorType& type, const Node* source) {
          " gave a gradient of ", grad->type(), " for a tensor of ", type);
   }
   TensorBuilder builder;
-  ir::Value value = ir::Cast(ir::SumTo(builder.Wrap(std::move(grad)), type.shape), type.dtype);
-  if (value.type().device != type.device)
-    value = ir::Apply(ir::kTransfer, {value}, {type.device.value_or(Device{})});
-  return builder.Unwrap(value);
+  return builder.Unwrap(ConformGradient(builder.Wrap(std::move(grad)), type));
+}
+
+// In a `vmap` that has returned, the samples that shared a tensor add up their gradients.
+// In one that is still running, each sample has a backward pass of its own.
+Tensor ConformSamples(Tensor grad, const Edge& edge) {
+  const Tensor leaf = edge.node->leaf();
+  const BatchLevels& wanted = leaf ? LevelsOf(*leaf) : edge.node->outputs()[edge.output].levels;
+  const BatchLevels given = LevelsOf(*grad);
+  for (const std::shared_ptr<BatchLevel>& level : given) {
+    if (!level->is_open() && std::ranges::count(wanted, level) == 0) grad = level->Sum(grad);
+  }
+  for (const std::shared_ptr<BatchLevel>& level : wanted) {
+    if (!level->is_open() && std::ranges::count(given, level) == 0) grad = level->Repeat(grad);
+  }
+  return grad;
 }
 
 constinit thread_local BackwardPass* current_pass = nullptr;
@@ -188,7 +208,7 @@ class Engine final : public BackwardPass {
   // Under the guard of `presence`.
   void Send(const Edge& edge, Tensor grad, const Node* source, Presence presence) {
     Task& task = TaskOf(edge.node.get());
-    grad = Conform(std::move(grad), GradientType(edge), source);
+    grad = ConformSamples(Conform(std::move(grad), GradientType(edge), source), edge);
     // A second derivative would know of no presence.
     if (!presence.IsAlways() && (request_.create_graph || presence.IsUnwieldy())) {
       if (!std::exchange(presence, {}).Read(kGradientDependsOnData)) return;
@@ -301,7 +321,7 @@ class Engine final : public BackwardPass {
   // with zeros would make the T steps of a sequence cost T times the sequence.
   bool AddIntoSlice(const Node& node, const Tensor& grad) {
     const std::optional<ir::ViewMap> map = node.view_map();
-    if (!map || request_.create_graph || CurrentModes().detect_anomaly) return false;
+    if (!map || IsDifferentiating() || CurrentModes().detect_anomaly) return false;
     const Edge& edge = node.inputs().front();
     const Tensors& sums = TaskOf(edge.node.get()).grads;
     if (sums.empty() || !TaskOf(edge.node.get()).presence.IsAlways()) return false;
@@ -360,6 +380,20 @@ class Engine final : public BackwardPass {
 };
 
 }  // namespace
+
+bool DependsOnOtherLeaves(const Tensors& roots, const Tensors& leaves) {
+  std::unordered_set<const Node*> seen;
+  for (const Tensor& leaf : leaves) seen.insert(leaf->accumulator.lock().get());
+  std::vector<Edge> edges = GradientEdges(roots);
+  while (!edges.empty()) {
+    const std::shared_ptr<Node> node = std::move(edges.back().node);
+    edges.pop_back();
+    if (!node || !seen.insert(node.get()).second) continue;
+    if (const Tensor leaf = node->leaf(); leaf && leaf->wants_grad) return true;
+    edges.insert(edges.end(), node->inputs().begin(), node->inputs().end());
+  }
+  return false;
+}
 
 BackwardPass* BackwardPass::Current() { return current_pass; }
 

@@ -18,6 +18,9 @@ struct BackwardRequest {
 // A gradient that is returned is null where the roots do not depend on the input.
 Tensors RunBackward(const BackwardRequest& request);
 
+// Whether a gradient of the roots would reach any leaf but these.
+bool DependsOnOtherLeaves(const Tensors& roots, const Tensors& leaves);
+
 // What a hook can know of the pass that calls it, so as to act on gradients while others are still
 // being computed.
 class BackwardPass {

@@ -41,7 +41,8 @@ void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   if (const Edge& old = tensor->history; old.node && tensor->retains_grad) {
     old.node->outputs()[old.output].retained_by.reset();
   }
-  node->outputs().push_back({tensor->type(), nullptr, tensor->retains_grad ? tensor : nullptr});
+  node->outputs().push_back(
+      {tensor->type(), nullptr, tensor->retains_grad ? tensor : nullptr, LevelsOf(*tensor)});
   tensor->history = {node, static_cast<int>(node->outputs().size() - 1)};
 }
 
@@ -162,6 +163,7 @@ void TrackView(const Tensor& view, const Tensor& source, const std::shared_ptr<N
   view->base = source_is_view ? source->base : source;
   view->epoch = view->base->epoch;
   view->hides_writes = source->hides_writes;
+  view->tangent_key = source->tangent_key;
   view->is_frozen_view =
       (source_is_view && source->is_frozen_view) || (!node && RequiresGrad(source));
   if (node) Attach(view, node);

@@ -39,11 +39,11 @@ SavedTensor::SavedTensor(const Tensor& tensor, Layout layout) {
   }
   alias_ = Detach(tensor);
   Storage& storage = *tensor->storage;
-  version_ = storage.version;
+  version_ = storage.TotalVersion();
   ++storage.saved_count;
   // A choice's copy is as good for a gradient, so the alias does not move to the chosen memory.
   if (storage.users) storage.users->tensors.pop_back();
-  if (layout == Layout::kAsGiven || storage.pending.tape == nullptr) return;
+  if (layout == Layout::kAsGiven || storage.pending.tape == nullptr || storage.batch) return;
   if (!storage.saves) storage.saves = std::make_unique<Storage::Saves>(0, tensor->geometry);
   is_counted_ = storage.saves->geometry.SameElements(tensor->geometry);
   if (is_counted_) ++storage.saves->count;
@@ -75,7 +75,7 @@ Tensor SavedTensor::UnpackAlias(const Node& owner) const {
   const Storage& storage = *alias_->storage;
   const auto original = storage.original ? storage.original->storage.lock() : nullptr;
   const int64_t version =
-      storage.version + (original ? original->version - storage.original->version : 0);
+      storage.TotalVersion() + (original ? original->version - storage.original->version : 0);
   if (version != version_) {
     Fail(ErrorKind::kRuntime,
          "one of the variables needed for gradient computation has been modified by an inplace "

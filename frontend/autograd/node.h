@@ -17,6 +17,7 @@ class Node : public std::enable_shared_from_this<Node> {
     ir::TensorType type;  // Gradients are summed and cast to it.
     std::shared_ptr<GradientHooks> hooks;
     std::weak_ptr<TensorImpl> retained_by;
+    BatchLevels levels;
   };
 
   // An input that needs no gradient has an edge without a node.

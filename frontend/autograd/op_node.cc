@@ -7,9 +7,17 @@
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/modes.h"
 #include "ir/ops/complex.h"
+#include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/reductions.h"
 
 namespace lamina::frontend {
+
+ir::Value ConformGradient(ir::Value grad, const ir::TensorType& type) {
+  grad = ir::Cast(ir::SumTo(grad, type.shape), type.dtype);
+  if (grad.type().device == type.device) return grad;
+  return ir::Apply(ir::kTransfer, {grad}, {type.device.value_or(Device{})});
+}
 
 OpNode::OpNode(std::shared_ptr<const OpForm> form, std::span<const Tensor> operands,
                std::span<const Tensor> overwritten)
@@ -68,7 +76,7 @@ Tensors OpNode::Backward(Tensors grads, const NeedsGrad& needs) {
   ir::Values result_grads;
   for (const Tensor& grad : grads) result_grads.push_back(grad ? builder.Wrap(grad) : ir::Value());
   const ir::Backward backward({builder, *form_->op, operands, form_->attrs},
-                              {results, result_grads, needs, CurrentModes().grad_enabled});
+                              {results, result_grads, needs, IsDifferentiating()});
   Tensors input_grads = builder.Unwrap(ir::Gradients(backward));
   input_grads.resize(inputs().size());  // A rule also lists the optional operands that are absent.
   return input_grads;

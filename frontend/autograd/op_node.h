@@ -17,6 +17,9 @@ struct OpForm {
   ir::SavedValues saved;  // Empty if the gradient reads nothing.
 };
 
+// Undoes the broadcasting, promotion and transfer that an op applied to an operand of this type.
+ir::Value ConformGradient(ir::Value grad, const ir::TensorType& type);
+
 class OpNode : public Node {
  public:
   // Made before the op runs. An operand that shares memory with one of `overwritten` is copied, if

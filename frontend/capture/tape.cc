@@ -321,6 +321,7 @@ void Tape::Rewind(const Mark& mark) {
 }
 
 void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
+  tensor.storage->RequireOneValue();
   OpenTapes::Claim(tensor, access);
   Tape* tape = CurrentModes().tape;
   if (tape != nullptr) tape->AwaitOutsiders();
@@ -331,7 +332,8 @@ void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
 
 bool IsPending(const TensorImpl& tensor) {
   const Tape* tape = CurrentModes().tape;
-  return tape != nullptr && !tensor.is_number() && tape->IsPending(*tensor.storage);
+  return tape != nullptr && !tensor.is_number() && !tensor.storage->batch &&
+         tape->IsPending(*tensor.storage);
 }
 
 }  // namespace lamina::frontend

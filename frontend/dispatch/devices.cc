@@ -46,21 +46,7 @@ std::string Describe(const Tensor& tensor) {
              tensor->device() == Device{} ? "cpu:0" : ToString(tensor->device()));
 }
 
-bool AreOnOneDevice(const Tensors& operands, const Tensor& out) {
-  const TensorImpl* first = out.get();
-  for (const Tensor& operand : operands) {
-    if (operand->is_number()) continue;
-    if (first == nullptr) first = operand.get();
-    if (operand->device() != first->device()) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
 void BringToOneDevice(const ir::OpDef& op, Tensors& operands, const Tensor& out) {
-  if (op.kind == ir::OpKind::kTransfer || AreOnOneDevice(operands, out)) return;
-
   // How firmly a tensor stays where it is. The firmest decides the device.
   enum Firmness : uint8_t { kHostScalar, kConstantOnHost, kConstant, kFixed };
   const auto firmness_of = [&](size_t i) {
@@ -90,6 +76,13 @@ void BringToOneDevice(const ir::OpDef& op, Tensors& operands, const Tensor& out)
     operand = IsConstant(operand) ? ReplicaOn(operand, anchor->device())
                                   : MoveTo(operand, anchor->device());
   }
+}
+
+}  // namespace
+
+void DevicesLayer(OpCall& call) {
+  if (call.op.kind != ir::OpKind::kTransfer) BringToOneDevice(call.op, call.operands, call.out);
+  call.PassOn();
 }
 
 }  // namespace lamina::frontend

@@ -1,7 +1,7 @@
-// The rule for operands on different devices.
+// The layer of dispatch for operands on different devices.
 #pragma once
 
-#include "frontend/tensor/tensor.h"
+#include "frontend/dispatch/layers.h"
 
 namespace lamina::frontend {
 
@@ -9,6 +9,6 @@ namespace lamina::frontend {
 //   - a module's constants, which are copied once for each device and version;
 //   - 0-d tensors on "cpu", as in PyTorch.
 // Any other mismatch raises, naming the tensor and both devices. What is written never travels.
-void BringToOneDevice(const ir::OpDef& op, Tensors& operands, const Tensor& out);
+void DevicesLayer(OpCall& call);
 
 }  // namespace lamina::frontend

@@ -1,6 +1,5 @@
-// Applying an op to tensors. Autocast, devices, result strides, in-place rules and autograd are
-// decided here, the same way in both modes. Only the last step differs: the op runs at once, or
-// goes on the tape.
+// Applying an op to tensors. It passes through the layers of layers.h, the same way in both modes.
+// Only the last differs: the op runs at once, or goes on the tape.
 #pragma once
 
 #include "frontend/tensor/tensor.h"

@@ -19,13 +19,16 @@ bool IsPosition(const IndexItem& item) {
          (*index)->dtype() != DType::kUInt8;
 }
 
+// Under `vmap`, a position may differ between samples, so that no view can take it.
+bool VariesBySample(const Tensor& position) { return position->storage->batch != nullptr; }
+
 bool IsIndexArray(const IndexItem& item) {
   return std::holds_alternative<Tensor>(item) && !IsPosition(item);
 }
 
 // In a trial, even a known position may be out of range, and the graph should not depend on that.
 bool StaysOnTape(const Tensor& position) {
-  return IsPending(*position) ||
+  return IsPending(*position) || VariesBySample(position) ||
          (CurrentModes().tape != nullptr && CurrentModes().tape->IsTrying());
 }
 
@@ -38,13 +41,17 @@ void ReadPositions(std::vector<IndexItem>& items) {
 }
 
 // Takes the view at each position that is left, as an int would have.
-void TakePositions(Indexed& indexed) {
+void TakePositions(Indexed& indexed, bool writes) {
   for (int64_t i = std::ssize(indexed.indices) - 1; i >= 0; --i) {
-    if (!IsPosition(indexed.indices[i])) continue;
+    if (!IsPosition(indexed.indices[i]) || (writes && VariesBySample(indexed.indices[i]))) continue;
     const int64_t dim = indexed.dims[i];
-    const ir::Attrs attrs = {Shape{indexed.view->sizes()[dim]}, Str("for dimension ", dim)};
-    const Tensor position = Apply(ir::kPosition, {indexed.indices[i]}, attrs).front();
-    indexed.view = ChoosePosition(indexed.view, dim, MoveTo(position, indexed.view->device()));
+    if (VariesBySample(indexed.indices[i])) {
+      indexed.view = Apply(ir::kGetItem, {indexed.view, indexed.indices[i]}, {Dims{dim}}).front();
+    } else {
+      const ir::Attrs attrs = {Shape{indexed.view->sizes()[dim]}, Str("for dimension ", dim)};
+      const Tensor position = Apply(ir::kPosition, {indexed.indices[i]}, attrs).front();
+      indexed.view = ChoosePosition(indexed.view, dim, MoveTo(position, indexed.view->device()));
+    }
     indexed.indices.erase(indexed.indices.begin() + i);
     indexed.dims.erase(indexed.dims.begin() + i);
     for (int64_t later = i; later < std::ssize(indexed.dims); ++later) --indexed.dims[later];
@@ -138,7 +145,7 @@ void RequireAssignable(const TensorImpl& tensor, const std::vector<IndexItem>& i
 // The same elements, with the same history.
 bool IsSameView(const TensorImpl& a, const TensorImpl& b) {
   return a.storage == b.storage && a.dtype() == b.dtype() && a.geometry.SameElements(b.geometry) &&
-         a.base == b.base && a.is_frozen_view == b.is_frozen_view;
+         a.base == b.base && a.is_frozen_view == b.is_frozen_view && a.tangent_key == b.tangent_key;
 }
 
 // For a subscript with padding in it. Absent if it needs the count, or is wrong: the error should
@@ -151,6 +158,7 @@ std::optional<Indexed> ParsePadded(const Tensor& tensor, const std::vector<Index
   };
   if ((tensor->padding && !IsOpaque(*tensor)) || !std::ranges::all_of(items, is_usable))
     return std::nullopt;
+  const Override as_they_are(CurrentModes().ignores_padding, true);
   ir::ViewMap map;
   std::optional<Indexed> indexed;
   try {
@@ -188,7 +196,7 @@ Tensor GetItem(Tensor tensor, std::vector<IndexItem> items) {
     RemovePadding(items);
   }
   Indexed indexed = Parse(tensor, items);
-  TakePositions(indexed);
+  TakePositions(indexed, /*writes=*/false);
   if (indexed.indices.empty()) return indexed.view;
   if (Tensor selected = GetSelected(indexed)) return selected;
   ReadMasks(indexed);
@@ -215,7 +223,7 @@ void SetItem(Tensor tensor, std::vector<IndexItem> items, Tensor value) {
     RemovePadding(items);
   }
   Indexed indexed = Parse(tensor, items);
-  if (has_arrays) TakePositions(indexed);
+  if (has_arrays) TakePositions(indexed, /*writes=*/true);
   if (indexed.indices.empty()) {
     // `x[i] += 1` ends by assigning the view to itself.
     if (IsSameView(*value, *indexed.view)) {

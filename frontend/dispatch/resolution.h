@@ -14,6 +14,7 @@ struct Resolution {
   bool is_meta = false;                     // There are no values, so nothing is left to do.
   std::optional<ir::Risk> risk;
   std::optional<int64_t> temporary_bytes;  // Found when a tape first needs it.
+  std::optional<bool> draws;               // Found when `vmap` first needs it.
 
   // Eager mode's kernels for the op, one for each way in which the tensors that it overwrites have
   // overlapped its operands.

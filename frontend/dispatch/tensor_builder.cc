@@ -1,5 +1,7 @@
 #include "frontend/dispatch/tensor_builder.h"
 
+#include "frontend/modes.h"
+
 namespace lamina::frontend {
 
 ir::Value TensorBuilder::Wrap(Tensor tensor) {
@@ -32,6 +34,14 @@ ir::Values TensorBuilder::Apply(const ir::OpDef& op, const ir::Values& operands,
   for (Tensor& result : frontend::Apply(op, Unwrap(operands), attrs))
     values.push_back(Wrap(std::move(result)));
   return values;
+}
+
+Tensors ExpandOn(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs) {
+  const Override autocast(CurrentModes().autocast, {});
+  TensorBuilder builder;
+  ir::Values values;
+  for (const Tensor& operand : operands) values.push_back(builder.Wrap(operand));
+  return builder.Unwrap(op.expand(ir::Call(builder, op, values, attrs)));
 }
 
 }  // namespace lamina::frontend

@@ -23,4 +23,7 @@ class TensorBuilder : public ir::Builder {
   Tensors tensors_;
 };
 
+// The results of a composite, from its parts. Those that it `updates` are not yet written.
+Tensors ExpandOn(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs);
+
 }  // namespace lamina::frontend

@@ -4,6 +4,7 @@
 #include "frontend/autograd/op_node.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/resolution.h"
+#include "frontend/dispatch/results.h"
 #include "frontend/modes.h"
 #include "frontend/staging/choices.h"
 #include "ir/ops/views.h"
@@ -116,6 +117,11 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
         std::span(&source, 1));
   }
   return MakeView(source, dtype, std::move(*geometry), node);
+}
+
+void ViewsLayer(OpCall& call) {
+  if (call.out) return ApplyThenCopy(call);
+  call.results = {ApplyView(call.op, call.operands, call.attrs)};
 }
 
 Tensor View(const Tensor& tensor, const ir::ViewMap& map) {

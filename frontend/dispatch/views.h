@@ -5,8 +5,12 @@
 
 namespace lamina::frontend {
 
+struct OpCall;
+
 // `ir::kView`, or an op of the kind `kReshape`, which copies if the strides do not allow a view.
 Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs);
+// The layer of dispatch in which those two end.
+void ViewsLayer(OpCall& call);
 
 Tensor View(const Tensor& tensor, const ir::ViewMap& map);
 // The offset counts from the start of the storage.

@@ -137,6 +137,7 @@ std::string_view ObstacleIn(const Tensor& tensor) {
   const auto holds_any = [](const auto& hooks) { return hooks && !hooks->empty(); };
   if (HistoryOf(tensor).node || tensor->retains_grad) return "has a gradient's history";
   if (holds_any(tensor->leaf_hooks) || holds_any(tensor->accumulation_hooks)) return "has hooks";
+  if (tensor->storage->batch) return "has a value for each sample of vmap";
   if (tensor->padding) return "has a size that depends on data";
   if (tensor->stands_for || tensor->storage->users) return "a condition or an index has chosen";
   if (const Geometry& geometry = tensor->geometry;
@@ -150,7 +151,8 @@ std::string_view ObstacleIn(const Tensor& tensor) {
 bool MustTrace() {
   const Modes& modes = CurrentModes();
   return modes.tape != nullptr || modes.saved_tensor_hooks != nullptr || modes.detect_anomaly ||
-         runtime::IsProfiling() || BackwardPass::Current() != nullptr;
+         modes.batch_level != nullptr || modes.dual_level != nullptr || runtime::IsProfiling() ||
+         BackwardPass::Current() != nullptr;
 }
 
 }  // namespace lamina::frontend

@@ -98,6 +98,7 @@ void Move(const Choice& choice, const Tensor& view, const Tensor& option, const 
   if (!view->base && view != choice.tensor.lock()) return;  // It was detached.
   view->base = option->base ? option->base : option;
   view->epoch = view->base->epoch;
+  view->tangent_key = option->tangent_key;
   view->hides_writes |= option->hides_writes;
   view->is_frozen_view = option->is_frozen_view || (RequiresGrad(option) && !view->history.node);
 }

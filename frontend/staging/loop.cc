@@ -199,6 +199,8 @@ Tensor Loop::Carry(Tape& tape, const Tensor& initial) {
 }
 
 bool Loop::Record(Tape& tape, const std::function<Iteration()>& body) {
+  if (CurrentModes().batch_level != nullptr || CurrentModes().dual_level != nullptr)
+    tape.Break("vmap and jvp need to know the number of iterations; use a `for` loop over a range");
   Tensors state = {condition_, clock_};
   for (const Variable& variable : variables_)
     state.insert(state.end(), {variable.tensor, variable.identity});

@@ -147,6 +147,7 @@ bool SetAtSelected(const Indexed& indexed, const Selection& selection, const Ten
 }  // namespace
 
 Tensor GetSelected(const Indexed& indexed) {
+  const Override as_they_are(CurrentModes().ignores_padding, true);
   if (const std::shared_ptr<const Selection> selection = SharedSelection(indexed)) {
     Tensors operands = {indexed.view};
     for (const Tensor& index : indexed.indices)
@@ -168,6 +169,7 @@ Tensor GetSelected(const Indexed& indexed) {
 }
 
 bool SetSelected(const Indexed& indexed, const Tensor& value) {
+  const Override as_they_are(CurrentModes().ignores_padding, true);
   if (const std::shared_ptr<const Selection> selection = SharedSelection(indexed))
     return SetAtSelected(indexed, *selection, value);
   const Tensor mask = UsableMask(indexed);

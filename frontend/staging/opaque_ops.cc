@@ -10,11 +10,6 @@
 namespace lamina::frontend {
 namespace {
 
-std::optional<size_t> AttrNamed(const ir::OpDef& op, std::string_view name) {
-  const auto found = std::ranges::find(op.attrs, name, &ir::AttrSpec::name);
-  return found == op.attrs.end() ? std::nullopt : std::optional<size_t>(found - op.attrs.begin());
-}
-
 // An op and its operands, of which all that are opaque have one selection.
 class OpaqueCall {
  public:
@@ -30,11 +25,12 @@ class OpaqueCall {
   std::optional<Tensors> Run(const Tensor& out) {
     if (!op_.updates.empty() || op_.has_effect) return std::nullopt;
     if (out) return Pointwise(out);
-    if (op_.name == "cross_entropy" || op_.name == "nll_loss") return ClassLoss();
-    if (const std::optional<size_t> reduction = AttrNamed(op_, "reduction"))
+    if (op_.ignored_target) return ClassLoss(*op_.ignored_target);
+    if (const std::optional<size_t> reduction = ir::FindAttr(op_, ir::AttrRole::kLossReduction))
       return Loss(*reduction);
-    if (AttrNamed(op_, "keepdim") && AttrNamed(op_, "dims")) return Reduction();
-    return op_.name.ends_with("softmax") ? Softmax() : Pointwise(nullptr);
+    if (ir::FindAttr(op_, ir::AttrRole::kReducedDims)) return Reduction();
+    const std::optional<size_t> lane_dim = ir::FindAttr(op_, ir::AttrRole::kLaneDim);
+    return lane_dim ? AlongLanes(*lane_dim) : Pointwise(nullptr);
   }
 
  private:
@@ -94,9 +90,12 @@ class OpaqueCall {
     return results;
   }
 
-  std::optional<Tensors> Softmax() {
+  std::optional<Tensors> AlongLanes(size_t attr) {
     const Tensor& x = operands_.front();
-    if (ir::WrapDim(signature().Int("dim"), x->rank()) == x->padding->dim) return std::nullopt;
+    if (operands_.size() > 1 ||
+        ir::WrapDim(std::get<int64_t>(attrs_[attr]), x->rank()) == x->padding->dim) {
+      return std::nullopt;
+    }
     return AllPadded(Apply(op_, operands_, attrs_), x->padding->dim);
   }
 
@@ -112,11 +111,11 @@ class OpaqueCall {
                        signature().Flag("keepdim") ? dim : dim - dropped);
     }
     if (&op_ == &ir::kMean && IsFloat(x->dtype())) return Tensors{MeanOf(x, attrs_)};
-    if (op_.kind != ir::OpKind::kReduce && op_.name != "any" && op_.name != "all")
-      return std::nullopt;
-    Number filler = op_.name == "all";
-    if (op_.kind == ir::OpKind::kReduce) filler = ir::Identity(op_.reduction, x->dtype());
-    if (&op_ == &ir::kAmax || &op_ == &ir::kAmin) {
+    const bool is_primitive = op_.kind == ir::OpKind::kReduce;
+    if (!is_primitive && !op_.neutral) return std::nullopt;
+    const Number filler = is_primitive ? ir::Identity(op_.reduction, x->dtype()) : *op_.neutral;
+    if (is_primitive &&
+        (op_.reduction == ir::Reduction::kMax || op_.reduction == ir::Reduction::kMin)) {
       TensorBuilder builder;
       const ir::Value count = builder.Wrap(selection_->count);
       const bool is_whole = std::ssize(dims) == x->rank();
@@ -153,18 +152,19 @@ class OpaqueCall {
   }
 
   // Padding gets the target that is ignored.
-  std::optional<Tensors> ClassLoss() {
+  std::optional<Tensors> ClassLoss(int ignored) {
     const auto is_by_rows = [](const Tensor& each) {
       return each->padding && each->padding->dim == 0;
     };
     const Tensor scores = operands_[0];
     const Tensor target = operands_[1];
     if (!is_by_rows(scores) || !is_by_rows(target) || operands_[2]->padding ||
-        !operands_[3]->is_number() || operands_[3]->formula || target->dtype() != DType::kInt64) {
+        !operands_[ignored]->is_number() || operands_[ignored]->formula ||
+        target->dtype() != DType::kInt64) {
       return std::nullopt;
     }
     operands_[0] = Filled(scores, *selection_, 0, scores->rank(), 0);
-    operands_[1] = Filled(target, *selection_, 0, target->rank(), operands_[3]->number);
+    operands_[1] = Filled(target, *selection_, 0, target->rank(), operands_[ignored]->number);
     Tensors results = Apply(op_, operands_, attrs_);
     for (Tensor& result : results) {
       if (result->rank() > 0) result = Padded(std::move(result), selection_, 0);
@@ -192,7 +192,18 @@ std::optional<Tensors> ApplyToOpaque(const ir::OpDef& op, const Tensors& operand
   const bool is_complete = std::cmp_greater_equal(operands.size(), op.operands.least);
   if (!is_complete || !std::ranges::all_of(operands, agrees) || !selection || !agrees(out))
     return std::nullopt;
+  const Override as_they_are(CurrentModes().ignores_padding, true);
   return OpaqueCall(op, operands, attrs, selection).Run(out);
+}
+
+void BoundedSizesLayer(OpCall& call) {
+  std::optional<Tensors> results = ApplyToOpaque(call.op, call.operands, call.attrs, call.out);
+  if (!results) {
+    for (Tensor& operand : call.operands) operand = Resolved(operand);
+    results = Apply(call.op, std::move(call.operands), call.attrs,
+                    call.out ? Resolved(call.out) : nullptr);
+  }
+  call.results = *std::move(results);
 }
 
 }  // namespace lamina::frontend

@@ -59,12 +59,14 @@ Tensor Resolved(Tensor tensor) {
 }
 
 Tensor Padded(Tensor tensor, std::shared_ptr<const Selection> selection, int64_t dim) {
+  InstallLayer(Layer::kBoundedSizes, BoundedSizesLayer);
   tensor->padding = std::make_unique<TensorImpl::Padding>(std::move(selection), dim);
   return tensor;
 }
 
 Tensor Filled(const Tensor& tensor, const Selection& selection, int64_t dim, int64_t rank,
               Number filler) {
+  const Override as_they_are(CurrentModes().ignores_padding, true);
   TensorBuilder builder;
   const ir::Value is_used =
       ir::AlongDim(builder.Wrap(MoveTo(selection.is_used, tensor->device())), dim, rank);

@@ -9,7 +9,7 @@
 // results, gradients and checks.
 #pragma once
 
-#include "frontend/tensor/tensor.h"
+#include "frontend/dispatch/layers.h"
 
 namespace lamina::frontend {
 
@@ -40,6 +40,9 @@ Tensor Filled(const Tensor& tensor, const Selection& selection, int64_t dim, int
 // As `Apply`, for operands of which some are opaque. Absent if the op needs to know their size.
 std::optional<Tensors> ApplyToOpaque(const ir::OpDef& op, const Tensors& operands,
                                      const ir::Attrs& attrs, const Tensor& out);
+
+// The layer of dispatch for padded operands. If the op needs their size, it gets them without.
+void BoundedSizesLayer(OpCall& call);
 
 // Whether the tensor is padded with whole rows, which a reshape to `shape` leaves to its -1.
 bool KeepsPaddedRows(const TensorImpl& tensor, const Shape& shape);

@@ -1,5 +1,6 @@
 #include "frontend/tensor/storage.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "runtime/backend.h"
@@ -51,9 +52,20 @@ void Storage::SwapMemory(Storage& other) {
   std::swap(owner_, other.owner_);
 }
 
+void Storage::RequireOneValue() const {
+  if (!batch) return;
+  Require(std::ranges::all_of(batch->levels, &BatchLevel::is_open), ErrorKind::kRuntime,
+          "this tensor has escaped from inside a function being vmapped, and has a value for each "
+          "sample; return it from the function instead");
+  Fail(ErrorKind::kRuntime,
+       "vmap: this tensor has a value for each sample, so Python cannot read it, branch on it or "
+       "take a size from it, as `item`, `if`, `nonzero` and masks do; use `where` instead");
+}
+
 void Storage::FailWithoutMemory() const {
   Require(!device_.is_meta(), ErrorKind::kNotImplemented,
           "Cannot copy out of meta tensor; no data!");
+  RequireOneValue();
   Fail(ErrorKind::kRuntime,
        "this tensor has no value, because the compiled call that made it ended at an earlier line");
 }

@@ -6,11 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "frontend/tensor/batch.h"
 #include "frontend/tensor/geometry.h"
 
 namespace lamina::frontend {
 
 class Tape;
+struct Tangents;
 struct TensorImpl;
 
 // Memory that belongs to someone else, such as a NumPy array. Destroying it lets go of that.
@@ -73,6 +75,16 @@ class Storage {
   // Counts the writes that autograd must know of, and all writes.
   int64_t version = 0;
   int64_t write_count = 0;
+
+  // The slots of `vmap` and `jvp`; see batch.h and forward_ad/tangents.h.
+  std::unique_ptr<Batch> batch;
+  std::shared_ptr<Tangents> tangents;
+  // The storage that has the elements: this one, unless it stands for samples.
+  const Storage& memory() const { return batch ? *batch->memory : *this; }
+  // With the writes to that memory from outside `vmap`.
+  int64_t TotalVersion() const { return version + (batch ? batch->memory->version : 0); }
+  // Raises for a storage that stands for samples, before its values are used outside an op.
+  void RequireOneValue() const;
 
   // Set from a compiled call's creation of the storage until its tape is flushed.
   struct Pending {

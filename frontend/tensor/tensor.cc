@@ -50,7 +50,18 @@ Tensor Allocate(DType dtype, Geometry geometry, Device device) {
 Tensor Detach(const Tensor& tensor) {
   Tensor alias = MakeTensor(tensor->storage, tensor->element_type, tensor->geometry);
   alias->hides_writes = tensor->hides_writes;
+  alias->tangent_key = tensor->tangent_key;
   return alias;
+}
+
+void DropTangents(TensorImpl& tensor) {
+  static constinit int64_t key_count = 0;
+  tensor.tangent_key = ++key_count;
+}
+
+const BatchLevels& LevelsOf(const TensorImpl& tensor) {
+  static const auto& none = *new BatchLevels;
+  return tensor.storage && tensor.storage->batch ? tensor.storage->batch->levels : none;
 }
 
 }  // namespace lamina::frontend

@@ -50,6 +50,7 @@ struct TensorImpl {
   std::shared_ptr<const Formula> formula;
   bool is_literal = false;    // A number that is the same on every run, and may be compiled in.
   bool hides_writes = false;  // From autograd: true for `.data` and its views.
+  int64_t tangent_key = 0;    // Tensors on one storage that agree in this share their tangents.
 
   // Read and change these through autograd/history.h.
   bool wants_grad = false;  // A leaf's `requires_grad`.
@@ -104,5 +105,9 @@ Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
 Tensor Allocate(DType dtype, Geometry geometry, Device device);
 // The same memory, without history.
 Tensor Detach(const Tensor& tensor);
+// Parts the tensor from the forward derivatives of the others on its storage.
+void DropTangents(TensorImpl& tensor);
+// The levels of `vmap` whose samples differ in the tensor.
+const BatchLevels& LevelsOf(const TensorImpl& tensor);
 
 }  // namespace lamina::frontend

@@ -75,6 +75,17 @@ class PointwiseFinder : public TypeBuilder {
   bool is_pointwise = true;
 };
 
+class DrawFinder : public TypeBuilder {
+ public:
+  Values Apply(const OpDef& op, const Values& operands, const Attrs& attrs) override {
+    if (op.kind == OpKind::kComposite) return op.expand(Call(*this, op, operands, attrs));
+    draws |= op.is_random;
+    return TypeBuilder::Apply(op, operands, attrs);
+  }
+
+  bool draws = false;
+};
+
 // Only what a library call or a host function gives is sure to be stored. The rest may be fused.
 class TemporaryFinder : public TypeBuilder {
  public:
@@ -108,6 +119,13 @@ bool IsPointwise(const Signature& signature) {
   const Call call = finder.Placeholders(signature);
   finder.Apply(call.op(), call.inputs(), call.attrs());
   return finder.is_pointwise;
+}
+
+bool Draws(const Signature& signature) {
+  DrawFinder finder;
+  const Call call = finder.Placeholders(signature);
+  finder.Apply(call.op(), call.inputs(), call.attrs());
+  return finder.draws;
 }
 
 Types InferByExpanding(const Signature& signature) {

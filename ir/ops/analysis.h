@@ -22,6 +22,9 @@ int64_t LargestTemporary(const Signature& signature);
 // Whether each element of the result depends only on the operands' elements at its position.
 bool IsPointwise(const Signature& signature);
 
+// Whether the op, or a part of it, is random.
+bool Draws(const Signature& signature);
+
 // What the op's gradient reads.
 struct SavedValues {
   SmallVector<bool, 16> inputs;

@@ -152,6 +152,7 @@ const OpDef& kNllLoss = Define({
           operands.push_back(b.grad());
           return Values{Apply(kNllLossGradient, operands, b.attrs())};
         },
+    .ignored_target = kIgnored,
 });
 
 // Also takes the label smoothing, which counts only if `smooths`: a masked class has an infinite
@@ -194,6 +195,7 @@ const OpDef& kCrossEntropy = Define({
           }
           return Values{Apply(kCrossEntropyGradient, operands, b.attrs())};
         },
+    .ignored_target = kIgnored,
 });
 
 }  // namespace lamina::ir

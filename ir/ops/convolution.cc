@@ -1,5 +1,6 @@
 // Convolution and its two gradients. Each of the three is bilinear, so its own gradients are the
 // other two.
+#include "ir/ops/batching.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
@@ -173,6 +174,64 @@ class Space {
   int64_t groups_;
 };
 
+// Under `vmap`, each of the three stays one convolution. Samples that share the weight are more
+// images, and otherwise each sample is a set of groups. These join the samples, which are the first
+// dimension, with dimension `dim` of a sample, and split them off again.
+Value JoinSamples(Value x, int64_t dim) {
+  if (dim == 1) x = Transpose(x, 0, 1);
+  Shape shape = x.shape();
+  shape[dim + 1] *= shape[dim];
+  shape.erase(shape.begin() + dim);
+  return Reshape(x, shape);
+}
+
+Value SplitSamples(const Batched& b, Value x, int64_t dim) {
+  Shape shape = Infer(b.sample()).front().shape;
+  shape.insert(shape.begin() + dim, b.size());
+  return dim == 1 ? Transpose(Reshape(x, shape), 0, 1) : Reshape(x, shape);
+}
+
+// The attributes with `groups` for each sample, and with the samples in `dim` of a `shape`.
+Attrs JoinedAttrs(const Batched& b, bool as_groups, int64_t dim) {
+  Attrs attrs = GeometryOf(b);
+  if (as_groups) attrs.back() = b.Int("groups") * b.size().value();
+  if (attrs.size() == b.attrs().size()) return attrs;
+  Shape shape = b.Sizes("shape");
+  shape[dim] *= b.size();
+  attrs.emplace_back(shape);
+  return attrs;
+}
+
+// Images, or their gradients, with a weight.
+Value BatchOverImages(const Batched& b, Value bias) {
+  const int64_t dim = b.is_batched(1) ? 1 : 0;
+  Values operands = {JoinSamples(b.Expanded(0), dim),
+                     b.is_batched(1) ? JoinSamples(b.input(1), 0) : b.input(1)};
+  if (bias) operands.push_back(bias);
+  return SplitSamples(b, Apply(b.op(), operands, JoinedAttrs(b, b.is_batched(1), dim)), dim);
+}
+
+Values BatchConvolution(const Batched& b) {
+  if (!b.input(2)) return {BatchOverImages(b, {})};
+  if (b.is_batched(1)) return {BatchOverImages(b, JoinSamples(b.Expanded(2), 0))};
+  if (!b.is_batched(2)) return {BatchOverImages(b, b.input(2))};
+  Dims added = DimRange(2, b.sample().type(0).rank() + 1);
+  added[0] = 1;
+  const Value images =
+      b.is_batched(0) ? BatchOverImages(b, {}) : Apply(b.op(), {b.input(0), b.input(1)}, b.attrs());
+  return {images + Unsqueeze(b.input(2), added)};
+}
+
+Values BatchInputGradient(const Batched& b) { return {BatchOverImages(b, {})}; }
+
+Values BatchWeightGradient(const Batched& b) {
+  // Samples that share the input are just more output channels.
+  const bool as_groups = b.is_batched(1) || b.Int("groups") != 1;
+  const Values operands = {JoinSamples(b.Expanded(0), 1),
+                           as_groups ? JoinSamples(b.Expanded(1), 1) : b.input(1)};
+  return {SplitSamples(b, Apply(b.op(), operands, JoinedAttrs(b, as_groups, 0)), 0)};
+}
+
 }  // namespace
 
 const OpDef& kConvolution = Define({
@@ -216,6 +275,7 @@ const OpDef& kConvolution = Define({
                 return Sum(b.grad(), dims, Reduced::kDrop);
               });
         },
+    .batch = BatchConvolution,
 });
 
 const OpDef& kConvolutionInputGradient = Define({
@@ -244,6 +304,7 @@ const OpDef& kConvolutionInputGradient = Define({
                                                weight);
                         });
         },
+    .batch = BatchInputGradient,
 });
 
 const OpDef& kConvolutionWeightGradient = Define({
@@ -269,6 +330,7 @@ const OpDef& kConvolutionWeightGradient = Define({
               [&] { return Apply(kConvolution, {x, b.grad()}, GeometryOf(b)); },
               [&] { return ApplyGradient(kConvolutionInputGradient, b, b.input(0), b.grad(), x); });
         },
+    .batch = BatchWeightGradient,
 });
 
 }  // namespace lamina::ir

@@ -104,6 +104,7 @@ const OpDef& kAssign = Define({
         [](const Backward& b) {
           return b.Each([&] { return ZerosLike(b.input(0)); }, [&] { return b.grad(); });
         },
+    .linear_operands = 2,
 });
 
 const OpDef& kWhere = Define({

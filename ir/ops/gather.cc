@@ -85,6 +85,7 @@ const OpDef& kScatter = Define({
               },
               [&] { return Gather(b.grad(), axes, indices, b.type(1).shape); });
         },
+    .linear_operands = 2,
 });
 
 Value Gather(Value table, const Dims& axes, const Values& indices, const Shape& shape) {

@@ -159,6 +159,7 @@ const OpDef& kSetItem = Define({
           return Values{Scatter(c.input(0), Assigned(c, at.space), at.axes, at.indices)};
         },
     .gradient = SetItemGradient,
+    .linear_operands = 2,
 });
 
 const OpDef& kAddAt = Define({

@@ -6,7 +6,8 @@
 
 namespace lamina::ir {
 
-inline constexpr AttrSpec kLossReductionAttr = {"reduction", AttrKind::kText};
+inline constexpr AttrSpec kLossReductionAttr = {
+    .name = "reduction", .kind = AttrKind::kText, .role = AttrRole::kLossReduction};
 
 enum class LossReduction : uint8_t { kNone, kMean, kSum };
 

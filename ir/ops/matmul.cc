@@ -1,4 +1,5 @@
 // Matrix products.
+#include "ir/ops/batching.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
@@ -75,11 +76,31 @@ Values ExpandMatmul(const Call& c) {
   return {Squeeze(product, added)};
 }
 
-const OpDef& kMatmul = Define({.name = "matmul",
-                               .operands = 2,
-                               .autocast = Autocast::kToHalf,
-                               .complex = kTakesComplex,
-                               .expand = ExpandMatmul});
+// Samples that share a matrix become more rows of one product with it.
+Values BatchGemm(const Batched& b) {
+  const auto rows_times = [&](Value rows, Value matrix, Value bias) {
+    Values operands = {AsRows(rows), matrix};
+    if (bias) operands.push_back(bias);
+    return Reshape(Apply(kGemm, operands), Extended(Leading(rows.shape(), 1), {matrix.size(1)}));
+  };
+  const bool are_matrices = b.sample().type(0).rank() == 2;
+  if (are_matrices && !b.is_batched(1) && !b.is_batched(2))
+    return {rows_times(b.input(0), b.input(1), b.input(2))};
+  Value product;
+  if (!b.is_batched(0) && !b.is_batched(1)) {
+    product = Apply(kGemm, {b.input(0), b.input(1)});
+  } else if (b.type(0).shape.back() == 1) {
+    product = b.input(0) * b.input(1);  // As for a weight's gradient from one row.
+  } else if (are_matrices && !b.is_batched(0)) {
+    product = Transposed(rows_times(Transposed(b.input(1)), Transposed(b.input(0)), {}));
+  } else {
+    product = Apply(kGemm, {b.Expanded(0), b.Expanded(1)});
+  }
+  return {b.input(2) ? product + b.Aligned(2, b.sample().type(0).rank()) : product};
+}
+
+const OpDef& kMatmul = Define(
+    {.name = "matmul", .operands = 2, .autocast = Autocast::kToHalf, .complex = kTakesComplex, .expand = ExpandMatmul});
 
 }  // namespace
 
@@ -103,6 +124,7 @@ const OpDef& kGemm = Define({
                         [&] { return Apply(kGemm, {Transposed(b.input(0)), b.grad()}); },
                         [&] { return b.grad(); });
         },
+    .batch = BatchGemm,
 });
 
 // (input [..., in], weight [out, in], [bias [out]])

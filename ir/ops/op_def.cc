@@ -116,6 +116,11 @@ std::vector<const OpDef*> AllOps() {
   return ops;
 }
 
+std::optional<size_t> FindAttr(const OpDef& op, AttrRole role) {
+  const auto found = std::ranges::find(op.attrs, role, &AttrSpec::role);
+  return found == op.attrs.end() ? std::nullopt : std::optional<size_t>(found - op.attrs.begin());
+}
+
 Types Infer(const Signature& signature) {
   CheckForm(signature);
   const OpDef& op = signature.op();

@@ -144,12 +144,26 @@ struct ComplexRule {
 // For an op that only moves elements, or a composite whose rules hold for complex too.
 inline constexpr ComplexRule kTakesComplex = {.is_supported = true};
 
+// What an attribute means, for the layers of dispatch that know no op by name.
+enum class AttrRole : uint8_t {
+  kNone,
+  kLaneDim,        // The op works on each vector along this dimension, apart from all the others.
+  kReducedDims,    // It reduces its first operand over these, and has `keepdim` too.
+  kLossReduction,  // It computes a loss for each element or row, and then reduces those.
+};
+
 struct AttrSpec {
   std::string_view name;
   AttrKind kind = AttrKind::kInt;
   // For sizes that are positions or distances, not lengths. Such a symbol may be 0 or 1.
   bool holds_offsets = false;
+  AttrRole role = AttrRole::kNone;
 };
+inline constexpr AttrSpec kLaneDimAttr = {.name = "dim", .role = AttrRole::kLaneDim};
+inline constexpr AttrSpec kReducedDimsAttr = {
+    .name = "dims", .kind = AttrKind::kInts, .role = AttrRole::kReducedDims};
+
+class Batched;
 
 struct Arity {
   static constexpr int kMany = 1 << 30;
@@ -198,6 +212,17 @@ struct OpDef {
   // sums each over broadcast dimensions and casts it. A composite with no gradient is expanded when
   // one is needed. Any other op with none does not pass gradients on.
   std::function<Values(const Backward&)> gradient;
+  // The op is linear in this many leading operands together, and so gives its own forward
+  // derivative. That of any other op is derived from `gradient`.
+  int linear_operands = 0;
+  // For `vmap`, where no rule follows from the op's kind or attributes; see batching.h.
+  std::function<Values(const Batched&)> batch;
+  // It is the source of random bits, and its first operand is a position in their stream.
+  bool is_random = false;
+  // For a composite that reduces: an element that changes no result.
+  std::optional<Number> neutral;
+  // For a loss of (scores, targets, ...) by rows: the operand with the target that does not count.
+  std::optional<int> ignored_target;
 };
 
 // Registers an op for the life of the process: `const OpDef& kAdd = Define({...});`. Any thread may
@@ -205,6 +230,9 @@ struct OpDef {
 const OpDef& Define(OpDef op);
 const OpDef* FindOp(std::string_view name);
 std::vector<const OpDef*> AllOps();
+
+// The position of the attribute that has this role.
+std::optional<size_t> FindAttr(const OpDef& op, AttrRole role);
 
 // Checks arity, attributes and devices, then applies the op's type rule.
 Types Infer(const Signature& signature);

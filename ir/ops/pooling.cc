@@ -2,6 +2,7 @@
 //
 // Each op has the attributes of sliding windows and then {counts}. Where `counts` is not empty, it
 // asks for adaptive windows instead.
+#include "ir/ops/batching.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/reductions.h"
@@ -77,6 +78,7 @@ const OpDef& kMaxPoolGradient = Define({
           const Value terms = Where(Eq(covers.Read(chosen), tap), covers.Read(c.input(0)), 0);
           return Values{Sum(terms, windows.AddedDims(), Reduced::kDrop)};
         },
+    .batch = BatchAsLeadingDim,
 });
 
 // A `divisor` of 0 stands for the window's area.
@@ -116,6 +118,7 @@ const OpDef& kMaxPool = Define({
         [](const Backward& b) {
           return Values{Apply(kMaxPoolGradient, {b.grad(), b.input(0)}, b.attrs())};
         },
+    .batch = BatchAsLeadingDim,
 });
 
 // Where each maximum lies in the pooled dimensions, in row-major order.
@@ -130,6 +133,7 @@ const OpDef& kMaxPoolIndices = Define({
           const Windows::Taps taps = windows.Read(c.input(0));
           return Values{FirstMaximum(windows, c.input(0), taps, taps.position)};
         },
+    .batch = BatchAsLeadingDim,
 });
 
 const OpDef& kAvgPool = Define({
@@ -153,6 +157,7 @@ const OpDef& kAvgPool = Define({
           attrs.emplace_back(b.type(0).shape);
           return Values{Apply(kAvgPoolGradient, {b.grad()}, attrs)};
         },
+    .batch = BatchAsLeadingDim,
 });
 
 }  // namespace lamina::ir

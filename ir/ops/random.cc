@@ -34,8 +34,8 @@ Scalar Philox(Scalars in) {
 }
 
 // (position, seed, offset)
-const OpDef& kPhilox =
-    Define({.name = "philox", .operands = 3, .infer = Integral, .element = Philox});
+const OpDef& kPhilox = Define(
+    {.name = "philox", .operands = 3, .infer = Integral, .element = Philox, .is_random = true});
 
 Value RowMajorPositions(Builder& builder, const TensorType& type) {
   Value position = Full(builder, {DType::kInt64, {}, type.device}, 0);

@@ -8,7 +8,7 @@
 namespace lamina::ir {
 namespace {
 
-std::vector<AttrSpec> ReductionAttrs() { return {{"dims", AttrKind::kInts}, {"keepdim"}}; }
+std::vector<AttrSpec> ReductionAttrs() { return {kReducedDimsAttr, {"keepdim"}}; }
 
 Reduced ReducedOf(const Signature& op) {
   return op.Flag("keepdim") ? Reduced::kKeep : Reduced::kDrop;

@@ -22,7 +22,7 @@ Types InferScan(const Signature& op) {
 const OpDef& kCumsum = Define({
     .name = "cumsum",
     .kind = OpKind::kScan,
-    .attrs = {{"dim"}, {"reverse"}},
+    .attrs = {kLaneDimAttr, {"reverse"}},
     .complex = kByPart,
     .infer = InferScan,
     .reduction = Reduction::kSum,
@@ -63,7 +63,7 @@ void RunPairProducts(const Signature& op, HostArrays arrays) {
 // (pairs [..., 2]) {dim}. A kernel's scan carries only one value, so this runs on the host.
 const OpDef& kCumprodOfPairs = Define({
     .name = "cumprod_of_pairs",
-    .attrs = {{"dim"}},
+    .attrs = {kLaneDimAttr},
     .infer =
         [](const Signature& op) {
           const TensorType& pairs = op.type(0);
@@ -86,7 +86,7 @@ void RunExtremes(const Signature& op, HostArrays arrays) {
 // The greatest or least element so far, and its last position.
 const OpDef& kRunningExtreme = Define({
     .name = "running_extreme",
-    .attrs = {{"dim"}, {"largest"}},
+    .attrs = {kLaneDimAttr, {"largest"}},
     .infer =
         [](const Signature& op) { return Types{InferScan(op)[0], op.type(0).With(DType::kInt64)}; },
     .host = RunExtremes,
@@ -103,7 +103,7 @@ const OpDef& kRunningExtreme = Define({
 const OpDef& kCumprod = Define({
     .name = "cumprod",
     .kind = OpKind::kScan,
-    .attrs = {{"dim"}},
+    .attrs = {kLaneDimAttr},
     .complex = {true, true, SplitCumprod},
     .infer = InferScan,
     .reduction = Reduction::kProduct,

@@ -66,7 +66,7 @@ Values FoldGradient(const Backward& b) {
   return {share(table, product, zeros), {}, share(source, at_source(product), at_source(zeros))};
 }
 
-std::vector<AttrSpec> FoldAttrs() { return {{"dim"}, {"reduce", AttrKind::kText}}; }
+std::vector<AttrSpec> FoldAttrs() { return {kLaneDimAttr, {"reduce", AttrKind::kText}}; }
 
 // (input, index, source). An index out of range is skipped.
 const OpDef& kScatterFold = Define({

@@ -22,7 +22,7 @@ Types InferSoftmax(const Signature& op) {
 
 // (gradient, output) {dim}
 const OpDef& DefineGradient(std::string_view name, Values (*expand)(const Call&)) {
-  return Define({.name = name, .operands = 2, .attrs = {{"dim"}}, .expand = expand});
+  return Define({.name = name, .operands = 2, .attrs = {kLaneDimAttr}, .expand = expand});
 }
 
 const OpDef& kSoftmaxGradient = DefineGradient("softmax_gradient", [](const Call& c) {
@@ -49,7 +49,7 @@ Value SoftmaxPullback(Value grad, Value y, const Dims& dims) {
 
 const OpDef& kSoftmax = Define({
     .name = "softmax",
-    .attrs = {{"dim"}},
+    .attrs = {kLaneDimAttr},
     .autocast = Autocast::kToFloat32,
     .infer = InferSoftmax,
     .expand =
@@ -68,7 +68,7 @@ const OpDef& kSoftmax = Define({
 
 const OpDef& kLogSoftmax = Define({
     .name = "log_softmax",
-    .attrs = {{"dim"}},
+    .attrs = {kLaneDimAttr},
     .autocast = Autocast::kToFloat32,
     .infer = InferSoftmax,
     .expand =

@@ -2,6 +2,7 @@
 // order.
 #include "ir/ops/sort.h"
 
+#include "ir/ops/batching.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/host_array.h"
@@ -27,7 +28,7 @@ Types InferArgsort(const Signature& op) {
 const OpDef& kArgsort = Define({
     .name = "argsort",
     .kind = OpKind::kSort,
-    .attrs = {{"dim"}, {"descending"}, {"count", AttrKind::kSizes}},
+    .attrs = {kLaneDimAttr, {"descending"}, {"count", AttrKind::kSizes}},
     .infer = InferArgsort,
 });
 
@@ -77,6 +78,7 @@ const OpDef& kSearchSorted = Define({
           return Types{values.With(DType::kInt64)};
         },
     .host = RunSearch,
+    .batch = BatchAsLeadingDim,
 });
 
 }  // namespace

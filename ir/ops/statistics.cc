@@ -18,7 +18,7 @@ const OpDef& DefineReduction(std::string_view name, int operands, Values (*expan
                              ComplexRule complex = {}) {
   return Define({.name = name,
                  .operands = operands,
-                 .attrs = {{"dims", AttrKind::kInts}, {"keepdim"}},
+                 .attrs = {kReducedDimsAttr, {"keepdim"}},
                  .complex = complex,
                  .expand = expand,
                  .gradient = gradient});
@@ -44,12 +44,20 @@ Value AmaxOr(Value x, const Dims& dims, Number otherwise) {
 
 Value Any(const Call& c, Value holds) { return Dropped(c, AmaxOr(holds, ReducedDims(c), false)); }
 
-const OpDef& kAny = DefineReduction(
-    "any", 1, [](const Call& c) { return Values{Any(c, Ne(c.input(0), 0))}; }, nullptr,
-    kTakesComplex);
-const OpDef& kAll = DefineReduction(
-    "all", 1, [](const Call& c) { return Values{~Any(c, Eq(c.input(0), 0))}; }, nullptr,
-    kTakesComplex);
+const OpDef& kAny = Define({
+    .name = "any",
+    .attrs = {kReducedDimsAttr, {"keepdim"}},
+    .complex = kTakesComplex,
+    .expand = [](const Call& c) { return Values{Any(c, Ne(c.input(0), 0))}; },
+    .neutral = false,
+});
+const OpDef& kAll = Define({
+    .name = "all",
+    .attrs = {kReducedDimsAttr, {"keepdim"}},
+    .complex = kTakesComplex,
+    .expand = [](const Call& c) { return Values{~Any(c, Eq(c.input(0), 0))}; },
+    .neutral = true,
+});
 
 const OpDef& kLogSumExp = DefineReduction(
     "logsumexp", 1,

@@ -144,7 +144,7 @@ const OpDef& kViewUpdate = Define({
 const OpDef& kCat = Define({
     .name = "cat",
     .operands = {1, Arity::kMany},
-    .attrs = {{"dim"}},
+    .attrs = {kLaneDimAttr},
     .layout = ResultLayout::kLikeImages,
     .complex = kTakesComplex,
     .infer = InferCat,
@@ -170,6 +170,7 @@ const OpDef& kCat = Define({
           }
           return grads;
         },
+    .linear_operands = Arity::kMany,
 });
 
 Value View(Value x, const ViewMap& map) {

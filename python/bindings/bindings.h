@@ -17,6 +17,7 @@ void BindOps(py::module_& module);
 void BindArrays(py::module_& module);
 void BindDlpack(py::module_& module);
 void BindAutograd(py::module_& module);
+void BindTransforms(py::module_& parent);
 void BindCompiler(py::module_& module);
 void BindStaging(py::module_& module);
 void BindHost(py::module_& module);

@@ -63,6 +63,7 @@ PYBIND11_MODULE(_C, module) {
   BindArrays(module);
   BindDlpack(module);
   BindAutograd(module);
+  BindTransforms(module);
   BindCompiler(module);
   BindStaging(module);
   BindReplay(module);

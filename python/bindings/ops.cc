@@ -5,7 +5,6 @@
 #include <cstddef>
 
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/staging/selection.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
 
@@ -41,14 +40,7 @@ ir::Attr ReadAttr(ir::AttrKind kind, py::handle value) {
 frontend::Tensors ApplyTo(const ir::OpDef& op, std::span<PyObject* const> arguments,
                           PyObject* target) {
   auto [operands, attrs] = ReadArguments(op, arguments, AsPaddedOperand);
-  Tensor out = target == nullptr ? nullptr : AsPaddedTensor(target);
-  const auto is_padded = [](const Tensor& tensor) { return tensor && tensor->padding; };
-  if (is_padded(out) || std::ranges::any_of(operands, is_padded)) [[unlikely]] {
-    if (auto results = frontend::ApplyToOpaque(op, operands, attrs, out))
-      return *std::move(results);
-    operands = ReadArguments(op, arguments).operands;
-    if (out) out = AsTensor(target);
-  }
+  const Tensor out = target == nullptr ? nullptr : AsPaddedTensor(target);
   return frontend::Apply(op, std::move(operands), attrs, out);
 }
 

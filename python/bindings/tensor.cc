@@ -92,8 +92,14 @@ void AssignGrad(const Tensor& self, const OptionalTensor& grad) {
   frontend::SetGrad(tensor, grad.value_or(nullptr));
 }
 
-Tensor DataOf(const Tensor& tensor) {
+Tensor WithoutDerivatives(const Tensor& tensor) {
   Tensor alias = frontend::Detach(tensor);
+  frontend::DropTangents(*alias);
+  return alias;
+}
+
+Tensor DataOf(const Tensor& tensor) {
+  Tensor alias = WithoutDerivatives(tensor);
   alias->hides_writes = true;
   return alias;
 }
@@ -173,11 +179,13 @@ void DefineMembers(TypeEditor type) {
   });
   type.Method("detach", [](py::handle object) {
     const Tensor self = AsPaddedTensor(object);
-    if (!self->padding || self->padding->dim != 0) return frontend::Detach(AsTensor(object));
-    return frontend::Padded(frontend::Detach(self), self->padding->selection, 0);
+    if (!self->padding || self->padding->dim != 0) return WithoutDerivatives(AsTensor(object));
+    return frontend::Padded(WithoutDerivatives(self), self->padding->selection, 0);
   });
   type.Method("detach_", [](const Tensor& self) {
-    frontend::DropHistory(Changeable(self));
+    const Tensor tensor = Changeable(self);
+    frontend::DropHistory(tensor);
+    frontend::DropTangents(*tensor);
     return self;
   });
   type.Method("retain_grad", [](const Tensor& self) { frontend::RetainGrad(Changeable(self)); });

@@ -65,6 +65,7 @@ _HOMES = {
     "compile": "compiler",
     "explain": "compiler",
     "set_mode": "compiler",
+    "vmap": "func",
     "load": "serialization",
     "save": "serialization",
     "load_program": "program",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from lamina import distributed as distributed
     from lamina import distributions as distributions
     from lamina import fft as fft
+    from lamina import func as func
     from lamina import hub as hub
     from lamina import jit as jit
     from lamina import kvstore as kvstore
@@ -108,6 +110,7 @@ if TYPE_CHECKING:
     from lamina.compiler import compile as compile
     from lamina.compiler import explain as explain
     from lamina.compiler import set_mode as set_mode
+    from lamina.func import vmap as vmap
     from lamina.nn._map_tensor import MapTensor as MapTensor
     from lamina.program import load_program as load_program
     from lamina.serialization import load as load

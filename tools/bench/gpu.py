@@ -26,6 +26,7 @@ SIZES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         {"batch": 4, "size": 32, "classes": 10, "width": 4},
     ),
     "resnet18_infer": ({"batch": 32}, {"size": 32, "classes": 10, "width": 4}),
+    "per_sample_grads": ({"batch": 256}, {"batch": 2, "size": 8, "width": 4}),
     "gpt_train": (
         {"batch": 16, "length": 512, "depth": 6, "width": 768, "heads": 12, "vocab": 8192},
         {"batch": 2, "length": 8, "depth": 1, "width": 16, "heads": 2, "vocab": 32},

@@ -7,14 +7,15 @@ from itertools import pairwise
 from typing import Any
 
 
-def _conv_layers(torch: Any) -> tuple[Any, Any]:
-    """The two building blocks that HRNet and ResNet share."""
+def _conv_layers(torch: Any, groups: int | None = None) -> tuple[Any, Any]:
+    """The two building blocks that HRNet and ResNet share. With `groups`, they use group norm."""
     nn = torch.nn
     Module: Any = nn.Module
 
     def conv_bn(cin: int, cout: int, kernel: int = 3, stride: int = 1, relu: bool = False) -> Any:
         conv = nn.Conv2d(cin, cout, kernel, stride, kernel // 2, bias=False)
-        return nn.Sequential(conv, nn.BatchNorm2d(cout), *([nn.ReLU(inplace=True)] if relu else []))
+        norm = nn.BatchNorm2d(cout) if groups is None else nn.GroupNorm(groups, cout)
+        return nn.Sequential(conv, norm, *([nn.ReLU(inplace=True)] if relu else []))
 
     class Residual(Module):
         def __init__(self, cin: int, cout: int, stride: int = 1, bottleneck: bool = False) -> None:
@@ -115,6 +116,16 @@ def resnet18(torch: Any, classes: int, width: int) -> Any:
     return nn.Sequential(
         *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8 * width, classes)
     )
+
+
+def resnet8(torch: Any, classes: int, width: int) -> Any:
+    """A ResNet for small images, with group norm, so that no sample depends on another."""
+    nn = torch.nn
+    conv_bn, Residual = _conv_layers(torch, groups=4)
+    widths = (width, width, 2 * width, 4 * width)
+    blocks = [Residual(cin, cout, cout // cin) for cin, cout in pairwise(widths)]
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], classes)]
+    return nn.Sequential(conv_bn(3, width, relu=True), *blocks, *head)
 
 
 def gpt(torch: Any, depth: int, width: int, heads: int, length: int, vocab: int) -> Any:

@@ -132,6 +132,23 @@ def resnet18_infer(
     return Workload(model, (image,), model, grad_enabled=False)
 
 
+def per_sample_grads(
+    torch: Any, batch: int = 64, size: int = 32, classes: int = 10, width: int = 16
+) -> Workload:
+    """Each image's own gradient of every weight, by `func.vmap` of `func.grad`."""
+    model = _seeded(torch, models.resnet8(torch, classes, width))
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+
+    def loss(weights: Any, image: Any, label: Any) -> Any:
+        logits = torch.func.functional_call(model, weights, image[None])
+        return torch.nn.functional.cross_entropy(logits, label[None])
+
+    for_each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
+    x, y = common.normal("x", batch, 3, size, size), common.labels("y", classes, batch)
+    inputs = torch.tensor(x), torch.tensor(y)
+    return Workload(lambda x, y: list(for_each(weights, x, y).values()), inputs)
+
+
 def gpt_train(
     torch: Any,
     batch: int = 8,
@@ -228,6 +245,7 @@ _BUILDERS: list[Callable[..., Workload]] = [
     hrnet_train,
     resnet18_train,
     resnet18_infer,
+    per_sample_grads,
     gpt_train,
     mlp_train,
     lstm_loop,

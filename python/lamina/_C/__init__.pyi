@@ -11,6 +11,7 @@ from lamina._C import monitor as monitor
 from lamina._C import overrides as overrides
 from lamina._C import replay as replay
 from lamina._C import storage as storage
+from lamina._C import transforms as transforms
 from lamina._core._tensor import Tensor as Tensor  # The class that the core makes its results in.
 from lamina._core._types import Size
 from lamina._core._types import device as Device

@@ -111,6 +111,8 @@ def _format_elements(array: NDArray[Any]) -> str:
 
 def describe(tensor: Any) -> str:
     """The elements of a tensor, and what they do not tell about it."""
+    if (samples := _C.transforms.all_samples(tensor)) is not tensor:
+        return f"BatchedTensor(shape={list(tensor.shape)}, samples=\n{describe(samples)})"
     notes = [] if tensor.device == _types.CPU else [f"device='{tensor.device}'"]
     implied = [_C.get_default_dtype()]
     if tensor.device == _types.META:

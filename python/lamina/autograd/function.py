@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina import _C
+from lamina._C import transforms
 from lamina._core._functions.creation import zeros
 from lamina._core._tensor import Tensor
+from lamina.autograd._function_transforms import apply_batched, push_tangents, tangents_of
 from lamina.autograd.grad_mode import no_grad
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -19,6 +21,7 @@ class FunctionCtx:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self._to_save: tuple[Tensor | None, ...] = ()
+        self._for_forward: tuple[Tensor | None, ...] = ()
         self._unpacked: tuple[Tensor | None, ...] | None = None
         self._dirty: tuple[Tensor, ...] = ()
         self._non_differentiable: tuple[Tensor, ...] = ()
@@ -33,6 +36,10 @@ class FunctionCtx:
                     f"{position} is of type {type(tensor).__name__}"
                 )
         self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keeps tensors for `saved_tensors` inside `jvp`."""
+        self._for_forward = tensors
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -60,7 +67,12 @@ class Function:
     Define the static methods `forward(ctx, *inputs)` and `backward(ctx, *output_grads)`, the latter
     giving a gradient or None for each input. Or let `forward` take no `ctx`, and fill it in
     `setup_context(ctx, inputs, output)`. In graph mode, both are traced like any other Python.
+
+    Under `lamina.vmap` both are batched like any other Python too, unless the class defines `vmap`.
+    Forward derivatives need `jvp`.
     """
+
+    generate_vmap_rule = False  # Accepted for PyTorch's sake: a rule is generated in any case.
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -77,6 +89,19 @@ class Function:
         """Computes the gradient of each input from that of each output."""
         raise NotImplementedError("a custom autograd.Function must implement backward")
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Computes the tangent of each output from that of each input."""
+        raise NotImplementedError(
+            "You must implement the jvp function for custom autograd.Function to use it with "
+            "forward mode AD."
+        )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> tuple[Any, Any]:
+        """Computes all samples at once. Returns the output, and the dimension that they are in."""
+        raise NotImplementedError("this autograd.Function has no vmap staticmethod")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and records `backward` as the gradient of its outputs."""
@@ -87,43 +112,77 @@ class Function:
             args = bound.args
         elif kwargs:
             raise TypeError("apply() takes no keyword arguments")
+        if cls.vmap is not Function.vmap and transforms.in_vmap():
+            return apply_batched(cls.apply, cls.vmap, args)
         inputs = [arg if isinstance(arg, Tensor) else None for arg in args]
         ctx = FunctionCtx(tuple(tensor is not None and tensor.requires_grad for tensor in inputs))
-        with no_grad():
-            output = cls.forward(ctx, *args) if takes_context else cls.forward(*args)
-            if not takes_context:
-                cls.setup_context(ctx, args, output)
-        if not (_C.is_grad_enabled() and any(ctx.needs_input_grad)):
+
+        def forward() -> Any:
+            with no_grad():
+                output = cls.forward(ctx, *args) if takes_context else cls.forward(*args)
+                if not takes_context:
+                    cls.setup_context(ctx, args, output)
             return output
-        if not isinstance(output, tuple):
-            return _record(cls, ctx, inputs, (output,))[0]
-        return _record(cls, ctx, inputs, output)
+
+        tangents = tangents_of(args)
+        output = transforms.call_outside_dual_level(0, forward) if tangents else forward()
+        for_forward, ctx._for_forward = ctx._for_forward, ()
+        has_gradient = _C.is_grad_enabled() and any(ctx.needs_input_grad)
+        if not (has_gradient or tangents):
+            return output
+        results = _Results(ctx, inputs, output if isinstance(output, tuple) else (output,))
+        writes = bool(ctx._dirty)
+        if has_gradient:
+            _record(cls, ctx, inputs, results)
+        if tangents:
+            ctx._unpacked = tuple(results.replaced(for_forward))
+            push_tangents(
+                functools.partial(cls.jvp, ctx),
+                args,
+                tangents,
+                results.differentiable,
+                materializes=ctx._materializes_grads,
+                writes=writes,
+            )
+            ctx._unpacked = None
+        return results.outputs if isinstance(output, tuple) else results.outputs[0]
 
 
 def _is_among(tensor: object, tensors: tuple[Tensor, ...]) -> bool:
     return any(tensor is other for other in tensors)
 
 
+class _Results:
+    """What `forward` has returned, as tensors that can be given derivatives."""
+
+    def __init__(self, ctx: FunctionCtx, inputs: list[Tensor | None], raw: tuple[Any, ...]) -> None:
+        # An output may be an input or a view of one, whose own derivatives must stay as they are.
+        self.outputs = tuple(
+            item.detach() if isinstance(item, Tensor) and not _is_among(item, ctx._dirty) else item
+            for item in raw
+        )
+        self.differentiable = [
+            output
+            if isinstance(item, Tensor)
+            and (item.dtype.is_floating_point or item.dtype.is_complex)
+            and not _is_among(item, ctx._non_differentiable)
+            else None
+            for item, output in zip(raw, self.outputs, strict=True)
+        ]
+        self._replacements = {id(item): new for item, new in zip(raw, self.outputs, strict=True)}
+        self._replacements |= {id(tensor): tensor for tensor in inputs}
+
+    def replaced(self, saved: tuple[Tensor | None, ...]) -> list[Tensor | None]:
+        """With the new outputs in place of those that `forward` saw."""
+        return [self._replacements.get(id(tensor), tensor) for tensor in saved]
+
+
 def _record(
-    function: type[Function], ctx: FunctionCtx, inputs: list[Tensor | None], raw: tuple[Any, ...]
-) -> tuple[Any, ...]:
-    """Returns the outputs with their history."""
-    # An output may be an input or a view of one, whose own history must stay as it is.
-    outputs = tuple(
-        item.detach() if isinstance(item, Tensor) and not _is_among(item, ctx._dirty) else item
-        for item in raw
-    )
-    differentiable = [
-        output
-        if isinstance(item, Tensor)
-        and (item.is_floating_point() or item.is_complex())
-        and not _is_among(item, ctx._non_differentiable)
-        else None
-        for item, output in zip(raw, outputs, strict=True)
-    ]
-    replacements = {id(item): output for item, output in zip(raw, outputs, strict=True)}
-    replacements |= {id(tensor): tensor for tensor in inputs}
-    saved = [replacements.get(id(tensor), tensor) for tensor in ctx._to_save]
+    function: type[Function], ctx: FunctionCtx, inputs: list[Tensor | None], results: _Results
+) -> None:
+    """Gives the outputs their history."""
+    outputs, differentiable = results.outputs, results.differentiable
+    saved = results.replaced(ctx._to_save)
     # The node holds `ctx`, so `ctx` must not hold the node's outputs.
     ctx._to_save = ctx._dirty = ctx._non_differentiable = ()
     types = [(t.shape, t.dtype, t.device) if isinstance(t, Tensor) else None for t in outputs]
@@ -146,7 +205,6 @@ def _record(
         return results
 
     _C.record_function(f"{function.__name__}Backward", inputs, differentiable, saved, backward)
-    return outputs
 
 
 class _NoSecondDerivative(Function):

@@ -267,8 +267,11 @@ def _add_core() -> None:
     _add(Effect.SEES_IDENTITY, [
         _C.library.share_memory, _C.overrides.is_overridden, _C.overrides.overriding,
     ])  # fmt: skip
+    switches = [_C.transforms.open_dual_level, _C.transforms.close_dual_level]
+    _add(Effect.NONE, [each for each in _methods_of(_C.transforms) if each not in switches])
     _add(Effect.NOT_UNDOABLE, [
         _C.overrides.set_state, _C.set_autocast, _C.set_grad_enabled, _C.swap_saved_tensor_hooks,
+        *switches,
     ])  # fmt: skip
 
 
