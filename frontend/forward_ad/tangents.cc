@@ -61,7 +61,7 @@ Geometry WholeOf(const TensorImpl& tensor) {
 class Part {
  public:
   Part(Geometry whole, Geometry view) : order_(whole.order()) {
-    view.offset -= std::exchange(whole.offset, 0);
+    view.offset = view.offset - std::exchange(whole.offset, 0);
     Require(view.offset >= 0 && view.offset + view.span() <= whole.count(), ErrorKind::kRuntime,
             "a view of sizes ", view.sizes, " reaches outside the tensor that has the tangent");
     window_ = FindWindow(whole, view);

@@ -39,6 +39,8 @@ auto Overridable(const char* name, const char* accessor, Result (*function)(Argu
     if constexpr (std::is_void_v<Result>) {
       function(Read<std::decay_t<Arguments>>(name, objects)...);
       return py::none();
+    } else if constexpr (std::is_base_of_v<py::object, Result>) {
+      return function(Read<std::decay_t<Arguments>>(name, objects)...);
     } else {
       return py::cast(function(Read<std::decay_t<Arguments>>(name, objects)...));
     }
