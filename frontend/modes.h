@@ -26,7 +26,7 @@ struct Modes {
   // The innermost `vmap` and `jvp` that ops are subject to.
   VmapLevel* batch_level = nullptr;
   DualLevel* dual_level = nullptr;
-  bool ignores_padding = false;  // Set by the code that handles it, in staging/selection.h.
+  bool ignores_padding = false;  // Set by the code that handles it, in bounded/bounded_size.h.
   Tape* tape = nullptr;          // Set inside a compiled call.
   // Set while a gradient runs: its ops belong to the line of the forward op.
   const SourceLine* line = nullptr;

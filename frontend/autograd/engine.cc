@@ -4,13 +4,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "frontend/autograd/gradient_predicate.h"
 #include "frontend/autograd/history.h"
 #include "frontend/autograd/op_node.h"
-#include "frontend/autograd/presence.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
+#include "frontend/dispatch/predicate.h"
 #include "frontend/dispatch/tensor_builder.h"
-#include "frontend/staging/guard.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/reductions.h"

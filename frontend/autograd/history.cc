@@ -32,11 +32,6 @@ class FanOutNode : public Node {
   Tensor selector_;
 };
 
-// Assigning `.data` gives a base other memory, and so ends its views' tie to it.
-bool FollowsBase(const TensorImpl& tensor) {
-  return tensor.base && !tensor.is_frozen_view && tensor.base->storage == tensor.storage;
-}
-
 void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   if (const Edge& old = tensor->history; old.node && tensor->retains_grad) {
     old.node->outputs()[old.output].retained_by.reset();
@@ -118,8 +113,6 @@ const Edge& HistoryOf(const Tensor& tensor) {
   return tensor->history;
 }
 
-bool RequiresGrad(const Tensor& tensor) { return tensor->wants_grad || HistoryOf(tensor).node; }
-
 void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
   if (HistoryOf(tensor).node) {
     Require(requires_grad, ErrorKind::kRuntime,
@@ -136,7 +129,7 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
 
 Edge GradientEdge(const Tensor& tensor) {
   if (!tensor || !RequiresGrad(tensor)) return {};
-  if (tensor->history.node) return tensor->history;
+  if (const Edge& history = HistoryOf(tensor); history.node) return history;
   std::shared_ptr<Node> node = tensor->accumulator.lock();
   if (!node) tensor->accumulator = node = std::make_shared<LeafNode>(tensor);
   return {std::move(node)};
@@ -158,15 +151,20 @@ void SetHistory(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   ReplaceHistory(tensor, node);
 }
 
-void TrackView(const Tensor& view, const Tensor& source, const std::shared_ptr<Node>& node) {
-  const bool source_is_view = source->base && source->base->storage == source->storage;
-  view->base = source_is_view ? source->base : source;
-  view->epoch = view->base->epoch;
-  view->hides_writes = source->hides_writes;
-  view->tangent_key = source->tangent_key;
-  view->is_frozen_view =
-      (source_is_view && source->is_frozen_view) || (!node && RequiresGrad(source));
-  if (node) Attach(view, node);
+void SetViewHistory(const Tensor& view, const std::shared_ptr<Node>& node) { Attach(view, node); }
+
+void BecomeView(const Tensor& tensor, const Tensor& view) {
+  Require(view->storage == tensor->storage && view->dtype() == tensor->dtype(), ErrorKind::kRuntime,
+          "the new shape must be a view of the tensor");
+  if (CurrentModes().grad_enabled && RequiresGrad(tensor)) {
+    RequireWritable(tensor);
+    if (const Edge& old = HistoryOf(tensor); old.node && tensor->retains_grad) {
+      old.node->outputs()[old.output].retained_by.reset();
+    }
+    tensor->history = HistoryOf(view);
+    if (tensor->retains_grad) RetainGrad(tensor);
+  }
+  tensor->geometry = view->geometry;
 }
 
 std::shared_ptr<Node> StridedViewNode(const Tensor& source, DType dtype, const Geometry& view) {
@@ -206,7 +204,7 @@ void RetainGrad(const Tensor& tensor) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "can't retain_grad on a tensor that has requires_grad=False");
   if (MayBeTakenBack(tensor)) CurrentModes().tape->BeforeIrreversible("retains a gradient");
-  const Edge& history = tensor->history;
+  const Edge& history = HistoryOf(tensor);
   tensor->retains_grad = history.node != nullptr;
   if (history.node) history.node->outputs()[history.output].retained_by = tensor;
 }
@@ -214,7 +212,7 @@ void RetainGrad(const Tensor& tensor) {
 std::function<void()> AddHook(const Tensor& tensor, GradientHooks::mapped_type hook) {
   Require(RequiresGrad(tensor), ErrorKind::kRuntime,
           "cannot register a hook on a tensor that doesn't require gradient");
-  const Edge& history = tensor->history;
+  const Edge& history = HistoryOf(tensor);
   return Register(tensor,
                   history.node ? history.node->outputs()[history.output].hooks : tensor->leaf_hooks,
                   std::move(hook));

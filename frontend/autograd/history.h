@@ -10,7 +10,6 @@
 
 namespace lamina::frontend {
 
-bool RequiresGrad(const Tensor& tensor);
 void SetRequiresGrad(const Tensor& tensor, bool requires_grad);
 // The node that made the tensor; it has none for a leaf.
 const Edge& HistoryOf(const Tensor& tensor);
@@ -22,8 +21,10 @@ std::vector<Edge> GradientEdges(std::span<const Tensor> tensors);
 void SetHistory(const Tensor& tensor, const std::shared_ptr<Node>& node);
 // The node of a tensor that is one of its inputs: the one at the position that `selector` holds.
 std::shared_ptr<Node> ChoiceNode(Tensor selector, std::vector<Edge> inputs);
-// Links a new view to the base of `source`. `node` is its history, if it has one.
-void TrackView(const Tensor& view, const Tensor& source, const std::shared_ptr<Node>& node);
+// For a view that has just been taken.
+void SetViewHistory(const Tensor& view, const std::shared_ptr<Node>& node);
+// Gives `tensor` the geometry and history of a view of it.
+void BecomeView(const Tensor& tensor, const Tensor& view);
 // The history of a view of `source` with any geometry.
 std::shared_ptr<Node> StridedViewNode(const Tensor& source, DType dtype, const Geometry& view);
 // Makes the tensor a leaf that needs no gradient.

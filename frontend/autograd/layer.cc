@@ -1,10 +1,10 @@
-#include "frontend/autograd/layer.h"
-
+// The layer of dispatch that gives results their history, while grad mode is on.
 #include "frontend/autograd/history.h"
 #include "frontend/autograd/op_node.h"
 #include "frontend/dispatch/results.h"
 
 namespace lamina::frontend {
+namespace {
 
 void AutogradLayer(OpCall& call) {
   const ir::OpDef& op = call.op;
@@ -36,4 +36,16 @@ void AutogradLayer(OpCall& call) {
   node->AttachResults(call.results);
 }
 
+void TrackView(const Tensor& view, const Tensor& source, std::shared_ptr<const OpForm> form) {
+  SetViewHistory(view, form ? std::make_shared<OpNode>(std::move(form), std::span(&source, 1))
+                            : StridedViewNode(source, view->dtype(), view->geometry));
+}
+
+[[maybe_unused]] const bool kIsInstalled = [] {
+  InstallLayer(Layer::kAutograd, AutogradLayer);
+  track_view = TrackView;
+  return true;
+}();
+
+}  // namespace
 }  // namespace lamina::frontend

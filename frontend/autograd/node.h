@@ -5,11 +5,9 @@
 #include <string>
 
 #include "frontend/capture/capture.h"
-#include "frontend/tensor/tensor.h"
+#include "frontend/dispatch/resolution.h"
 
 namespace lamina::frontend {
-
-using NeedsGrad = SmallVector<bool, 16>;
 
 class Node : public std::enable_shared_from_this<Node> {
  public:

@@ -4,18 +4,8 @@
 #include <span>
 
 #include "frontend/autograd/node.h"
-#include "ir/ops/analysis.h"
 
 namespace lamina::frontend {
-
-// What all nodes of one op on operands of the same types have in common.
-struct OpForm {
-  const ir::OpDef* op = nullptr;
-  ir::Attrs attrs;
-  ir::Types operand_types;
-  ir::Types result_types;
-  ir::SavedValues saved;  // Empty if the gradient reads nothing.
-};
 
 // Undoes the broadcasting, promotion and transfer that an op applied to an operand of this type.
 ir::Value ConformGradient(ir::Value grad, const ir::TensorType& type);

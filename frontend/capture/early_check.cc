@@ -1,7 +1,7 @@
 #include "frontend/capture/early_check.h"
 
+#include "frontend/capture/listener.h"
 #include "frontend/graph/graph_cache.h"
-#include "frontend/replay/recorder.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 
@@ -56,8 +56,8 @@ class Slice {
       DeclineReplay("an op has raised");
       throw;
     }
-    if (Recorder* recorder = Recorder::Current())
-      recorder->NoteCheck(program.executable, arguments_);
+    if (TapeListener* listener = TapeListener::Current())
+      listener->NoteCheck(program.executable, arguments_);
   }
 
  private:

@@ -1,8 +1,8 @@
 // The part of `Tape` that runs it, and that deals with each way in which a run can end.
 #include <chrono>
 
+#include "frontend/capture/listener.h"
 #include "frontend/capture/open_tapes.h"
-#include "frontend/replay/recorder.h"
 
 namespace lamina::frontend {
 namespace {
@@ -108,7 +108,7 @@ void Tape::FlushFromOutside() {
   const std::function<void()> earlier = std::exchange(failure_, nullptr);
   was_flushed_from_outside_ = true;
   const Override no_tape(CurrentModes().tape, nullptr);
-  const Override no_recorder(Recorder::Current(), nullptr);
+  const Override no_listener(TapeListener::Current(), nullptr);
   try {
     Flush();
   } catch (...) {

@@ -3,9 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "frontend/capture/listener.h"
 #include "frontend/capture/safepoints.h"
 #include "frontend/capture/window.h"
-#include "frontend/replay/recorder.h"
 #include "ir/ops/bitcast.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
@@ -114,7 +114,8 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, DType dtype,
     }
     slot.entries.push_back({dtype, geometry, std::ssize(trace_.inputs)});
   }
-  if (Recorder* recorder = Recorder::Current()) recorder->NoteInput(address, storage, first_byte);
+  if (TapeListener* listener = TapeListener::Current())
+    listener->NoteInput(address, storage, first_byte);
   arguments_.emplace_back(address);
   return trace_.AddInput(std::move(type), geometry.Layout());
 }

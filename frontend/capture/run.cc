@@ -1,7 +1,7 @@
 #include "frontend/capture/run.h"
 
+#include "frontend/capture/listener.h"
 #include "frontend/profiling.h"
-#include "frontend/replay/recorder.h"
 #include "runtime/base/counters.h"
 
 namespace lamina::frontend {
@@ -70,8 +70,8 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
 
   RunArguments arguments;
   for (const Argument& argument : recording.arguments()) arguments.Add(argument);
-  if (Recorder* recorder = Recorder::Current())
-    recorder->NoteGraph(program.executable, trace, arguments, outcome.storages);
+  if (TapeListener* listener = TapeListener::Current())
+    listener->NoteGraph(program.executable, trace, arguments, outcome.storages);
   Outputs outputs(trace, outcome.storages);
   for (size_t i = 0; i < outcome.storages.size(); ++i)
     arguments.addresses.push_back(outputs.Allocate(i));

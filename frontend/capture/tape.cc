@@ -5,13 +5,10 @@
 
 #include "frontend/capture/early_check.h"
 #include "frontend/capture/host_reads.h"
+#include "frontend/capture/listener.h"
 #include "frontend/capture/open_tapes.h"
 #include "frontend/capture/range_proof.h"
-#include "frontend/dispatch/tensor_builder.h"
 #include "frontend/profiling.h"
-#include "frontend/replay/recorder.h"
-#include "ir/ops/creation.h"
-#include "ir/ops/elementwise.h"
 
 namespace lamina::frontend {
 
@@ -277,15 +274,12 @@ void Tape::RequireNotEnded() const {
   if (failure_ && !GetHost().IsFinalizing()) failure_();
 }
 
-void Tape::RaiseLater(std::string_view summary, std::function<void()> raise) {
+std::string Tape::OnNextFailure(std::string_view summary, std::function<void()> raise) {
   // A loop fails as a whole, so there only the message tells its checks apart.
-  const std::string message =
+  std::string message =
       scope_.first_storage_of_loop == 0 ? Str(summary) : Str(summary, " [", raises_.size(), "]");
-  TensorBuilder builder;
-  // On the CPU, so that it stops the run at once.
-  const ir::Value never = ir::Full(builder, {DType::kBool, {}, Device{}}, false);
   raises_.push_back({recording_.trace().ops.size(), message, std::move(raise)});
-  ir::Check(never, builder.Constant(0), builder.Constant(0), ErrorKind::kRuntime, message);
+  return message;
 }
 
 void Tape::Try(const std::function<void()>& body) {

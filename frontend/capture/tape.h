@@ -14,12 +14,12 @@
 #include <span>
 #include <thread>
 
+#include "frontend/capture/choices.h"
 #include "frontend/capture/dropped_inputs.h"
 #include "frontend/capture/memory_demand.h"
 #include "frontend/capture/run.h"
 #include "frontend/capture/undo_log.h"
 #include "frontend/modes.h"
-#include "frontend/staging/choices.h"
 #include "ir/ops/analysis.h"
 
 namespace lamina::frontend {
@@ -142,8 +142,9 @@ class Tape {
   // Before a tensor's memory, shape or history is replaced.
   void NoteChange(const Tensor& tensor);
 
-  // Records a check that fails whenever it runs. The flush then calls `raise`, which throws.
-  void RaiseLater(std::string_view summary, std::function<void()> raise);
+  // If the next op, a check, fails, the flush calls `raise`, which throws. Gives the message that
+  // the check must have.
+  std::string OnNextFailure(std::string_view summary, std::function<void()> raise);
   // Throws if the trial was abandoned or an earlier op has failed. The host may have caught that
   // exception, but in a handler that eager mode never enters.
   void RequireNotEnded() const;

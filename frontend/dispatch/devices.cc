@@ -1,6 +1,5 @@
 #include "frontend/dispatch/devices.h"
 
-#include "frontend/autograd/history.h"
 #include "frontend/capture/tape.h"
 #include "frontend/dispatch/dispatch.h"
 #include "runtime/backend.h"

@@ -1,6 +1,5 @@
 #include "frontend/dispatch/dispatch.h"
 
-#include "frontend/autograd/layer.h"
 #include "frontend/capture/open_tapes.h"
 #include "frontend/dispatch/autocast.h"
 #include "frontend/dispatch/devices.h"
@@ -53,7 +52,6 @@ constinit std::array<LayerFunction, kLayerCount> layer_functions = [] {
   functions[static_cast<size_t>(Layer::kViews)] = ViewsLayer;
   functions[static_cast<size_t>(Layer::kAutocast)] = AutocastLayer;
   functions[static_cast<size_t>(Layer::kDevices)] = DevicesLayer;
-  functions[static_cast<size_t>(Layer::kAutograd)] = AutogradLayer;
   functions[static_cast<size_t>(Layer::kResults)] = ResultsLayer;
   functions[static_cast<size_t>(Layer::kExecution)] = ExecutionLayer;
   return functions;

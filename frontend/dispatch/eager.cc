@@ -1,5 +1,6 @@
 #include "frontend/dispatch/eager.h"
 
+#include "frontend/graph/graph_cache.h"
 #include "ir/ops/complex.h"
 #include "runtime/base/counters.h"
 

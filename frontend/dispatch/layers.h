@@ -13,7 +13,7 @@ namespace lamina::frontend {
 // Batching lies below autograd, which thus sees single samples. So one graph and one engine serve
 // `grad` both inside and outside `vmap`, and composites keep their own gradients.
 enum class Layer : uint8_t {
-  kBoundedSizes,  // Operands that are padded to a bound: staging/selection.h
+  kBoundedSizes,  // Operands that are padded to a bound: bounded/bounded_size.h
   kViews,         // views.h
   kAutocast,      // autocast.h
   kDevices,       // devices.h
@@ -34,6 +34,11 @@ extern constinit std::array<LayerFunction, kLayerCount> layer_functions;
 inline void InstallLayer(Layer layer, LayerFunction function) {
   layer_functions[static_cast<size_t>(layer)] = function;
 }
+
+// A view computes nothing, and so ends above autograd's layer. Autograd sets this function instead,
+// to give a view its history. `form` is that of the op, or null if strides alone define the view.
+inline constinit void (*track_view)(const Tensor& view, const Tensor& source,
+                                    std::shared_ptr<const OpForm> form) = nullptr;
 
 // One op on its way down, with the arguments of `Apply`.
 struct OpCall {

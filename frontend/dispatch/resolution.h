@@ -2,10 +2,23 @@
 // cached, so that applying the op again costs one lookup.
 #pragma once
 
-#include "frontend/autograd/op_node.h"
+#include "frontend/graph/trace.h"
+#include "frontend/tensor/tensor.h"
+#include "ir/ops/analysis.h"
 #include "runtime/executable.h"
 
 namespace lamina::frontend {
+
+using NeedsGrad = SmallVector<bool, 16>;  // By operand.
+
+// What all uses of one op on operands of the same types have in common. Autograd's nodes share it.
+struct OpForm {
+  const ir::OpDef* op = nullptr;
+  ir::Attrs attrs;
+  ir::Types operand_types;
+  ir::Types result_types;
+  ir::SavedValues saved;  // Empty if the gradient reads nothing.
+};
 
 struct Resolution {
   OpForm form;

@@ -1,6 +1,7 @@
 #include "frontend/dispatch/results.h"
 
 #include "frontend/capture/tape.h"
+#include "frontend/dispatch/choice_ops.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "ir/ops/elementwise.h"
@@ -78,8 +79,7 @@ void ResultsLayer(OpCall& call) {
     ++storage.write_count;
     if (!call.results[i]->hides_writes) ++storage.version;
   }
-  for (const Tensor& written : to_repeat)
-    CurrentModes().tape->choices().RepeatWrite(*written->storage);
+  for (const Tensor& written : to_repeat) RepeatWrite(*written->storage);
 }
 
 bool FitsOut(const OpCall& call) {

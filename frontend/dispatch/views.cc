@@ -1,12 +1,10 @@
 #include "frontend/dispatch/views.h"
 
-#include "frontend/autograd/history.h"
-#include "frontend/autograd/op_node.h"
+#include "frontend/capture/choices.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/dispatch/resolution.h"
 #include "frontend/dispatch/results.h"
 #include "frontend/modes.h"
-#include "frontend/staging/choices.h"
 #include "ir/ops/views.h"
 #include "runtime/base/size_oracle.h"
 
@@ -15,11 +13,16 @@ namespace {
 
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
-Tensor MakeView(const Tensor& source, DType dtype, Geometry geometry,
-                const std::shared_ptr<Node>& node) {
+Tensor MakeView(const Tensor& source, DType dtype, Geometry geometry) {
   Tensor view = dtype == source->dtype() ? MakeTensor(source->storage, dtype, std::move(geometry))
                                          : Reinterpret(source, dtype, std::move(geometry));
-  TrackView(view, source, node);
+  const bool source_is_view = source->base && source->base->storage == source->storage;
+  view->base = source_is_view ? source->base : source;
+  view->epoch = view->base->epoch;
+  view->hides_writes = source->hides_writes;
+  view->tangent_key = source->tangent_key;
+  view->is_frozen_view = (source_is_view && source->is_frozen_view) ||
+                         (!CurrentModes().grad_enabled && RequiresGrad(source));
   return view;
 }
 
@@ -110,13 +113,11 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
     CopyInto(copy, std::exchange(source, copy));
     geometry = Geometry::RowMajor(results.front().shape);
   }
-  std::shared_ptr<Node> node;
-  if (IsTracked(source)) {
-    node = std::make_shared<OpNode>(
-        std::make_shared<OpForm>(&op, settled, std::move(types), std::move(results)),
-        std::span(&source, 1));
-  }
-  return MakeView(source, dtype, std::move(*geometry), node);
+  Tensor view = MakeView(source, dtype, std::move(*geometry));
+  if (IsTracked(source))
+    track_view(view, source,
+               std::make_shared<OpForm>(&op, settled, std::move(types), std::move(results)));
+  return view;
 }
 
 void ViewsLayer(OpCall& call) {
@@ -147,9 +148,9 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
   Require(geometry.count() == 0 || last < count, ErrorKind::kRuntime, "as_strided: sizes ",
           geometry.sizes, ", strides ", geometry.strides, " and offset ", geometry.offset,
           " are out of bounds for a storage of ", count, " elements");
-  const std::shared_ptr<Node> node =
-      IsTracked(tensor) ? StridedViewNode(tensor, tensor->dtype(), geometry) : nullptr;
-  return MakeView(tensor, tensor->dtype(), std::move(geometry), node);
+  Tensor view = MakeView(tensor, tensor->dtype(), std::move(geometry));
+  if (IsTracked(tensor)) track_view(view, tensor, nullptr);
+  return view;
 }
 
 Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
@@ -208,20 +209,6 @@ Tensor Expand(const Tensor& tensor, const Shape& shape) {
       "expand: only sizes of 1 can be expanded, and dimensions added in front, but got ", shape,
       " for ", from);
   return View(tensor, ir::ViewMap::Broadcast(from, to));
-}
-
-void BecomeView(const Tensor& tensor, const Tensor& view) {
-  Require(view->storage == tensor->storage && view->dtype() == tensor->dtype(), ErrorKind::kRuntime,
-          "the new shape must be a view of the tensor");
-  if (IsTracked(tensor)) {
-    RequireWritable(tensor);
-    if (const Edge& old = tensor->history; old.node && tensor->retains_grad) {
-      old.node->outputs()[old.output].retained_by.reset();
-    }
-    tensor->history = HistoryOf(view);
-    if (tensor->retains_grad) RetainGrad(tensor);
-  }
-  tensor->geometry = view->geometry;
 }
 
 }  // namespace lamina::frontend

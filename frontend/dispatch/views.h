@@ -28,7 +28,4 @@ Tensor ReshapeWithoutCopy(const Tensor& tensor, const Shape& shape);
 Tensor Permute(const Tensor& tensor, const Dims& order);
 Tensor Expand(const Tensor& tensor, const Shape& shape);
 
-// Gives `tensor` the geometry and history of a view of it.
-void BecomeView(const Tensor& tensor, const Tensor& view);
-
 }  // namespace lamina::frontend

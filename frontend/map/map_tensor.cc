@@ -1,10 +1,10 @@
 #include "frontend/map/map_tensor.h"
 
 #include "frontend/autograd/history.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/dispatch/indexing.h"
 #include "frontend/dispatch/views.h"
+#include "frontend/indexing/indexing.h"
 #include "frontend/modes.h"
 #include "ir/ops/elementwise.h"
 

@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/dispatch/indexing.h"
 #include "frontend/dispatch/tensor_builder.h"
+#include "frontend/indexing/indexing.h"
 #include "ir/ops/creation.h"
 
 namespace lamina::frontend {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "frontend/bounded/bounded_size.h"
 #include "frontend/capture/tape.h"
-#include "frontend/staging/selection.h"
 
 namespace lamina::frontend {
 namespace {

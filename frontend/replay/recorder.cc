@@ -37,11 +37,6 @@ Recorder::Recorder(const Outside& outside) : recipe_{.precondition = Preconditio
   }
 }
 
-Recorder*& Recorder::Current() {
-  static constinit thread_local Recorder* current = nullptr;
-  return current;
-}
-
 void Recorder::Decline(std::string_view reason, const SourceLine* line) {
   if (!reason_.empty()) return;
   reason_ = reason;
@@ -219,10 +214,6 @@ std::optional<Recipe> Recorder::Finish(const Tensors& results) {
   FinishRuns();
   if (!reason_.empty()) return std::nullopt;
   return std::move(recipe_);
-}
-
-void DeclineReplay(std::string_view reason) {
-  if (Recorder* recorder = Recorder::Current()) recorder->Decline(reason, CurrentLine());
 }
 
 }  // namespace lamina::frontend

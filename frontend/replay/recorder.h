@@ -7,21 +7,18 @@
 #include <string>
 #include <unordered_map>
 
-#include "frontend/capture/recording.h"
-#include "frontend/replay/recipe.h"
+#include "frontend/capture/listener.h"
+#include "frontend/replay/replay_plan.h"
 
 namespace lamina::frontend {
 
-class Recorder {
+class Recorder final : public TapeListener {
  public:
   // `given` must be every tensor that the call can reach, other than as a gradient.
   Recorder(Tensors given, std::span<const Number> variables);
 
-  // The one that listens to this thread, or null.
-  static Recorder*& Current();
-
-  // `reason` completes "calls are not replayed because ...". The first one counts.
-  void Decline(std::string_view reason, const SourceLine* line = nullptr);
+  void Decline(std::string_view reason, const SourceLine* line) override;
+  void Decline(std::string_view reason) { Decline(reason, nullptr); }
   const std::string& reason() const { return reason_; }
   const SourceLine* line() const { return line_; }
 
@@ -32,16 +29,15 @@ class Recorder {
     return tensors;
   }
 
-  // The graph gets `address` for the bytes of `storage` from `offset` on.
-  void NoteInput(const void* address, const std::shared_ptr<Storage>& storage, int64_t offset);
+  void NoteInput(const void* address, const std::shared_ptr<Storage>& storage,
+                 int64_t offset) override;
   // The call has looked at where a tensor lies in its storage.
   void NotePosition() { recipe_.precondition.PinAll(); }
-  // A check has passed while its op was recorded.
   void NoteCheck(std::shared_ptr<const runtime::Executable> executable,
-                 const RunArguments& arguments);
-  // The graph is about to run. `arguments` holds only its inputs.
+                 const RunArguments& arguments) override;
   void NoteGraph(std::shared_ptr<const runtime::Executable> executable, const Trace& trace,
-                 const RunArguments& arguments, std::span<const std::shared_ptr<Storage>> outputs);
+                 const RunArguments& arguments,
+                 std::span<const std::shared_ptr<Storage>> outputs) override;
 
   // Once, after the call has returned these. Nothing if it has declined.
   std::optional<Recipe> Finish(const Tensors& results);
@@ -87,8 +83,5 @@ class Recorder {
   std::string reason_;
   const SourceLine* line_ = nullptr;
 };
-
-// Tells the thread's recorder, if there is one, of something at the current line.
-void DeclineReplay(std::string_view reason);
 
 }  // namespace lamina::frontend

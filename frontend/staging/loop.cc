@@ -4,8 +4,9 @@
 #include <set>
 
 #include "frontend/autograd/history.h"
+#include "frontend/dispatch/choice_ops.h"
 #include "frontend/dispatch/tensor_builder.h"
-#include "frontend/staging/guard.h"
+#include "frontend/staging/arms.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 

@@ -108,7 +108,7 @@ class Storage {
   int saved_count = 0;  // `SavedTensor`s of any layout.
 
   // Set while the storage is a copy that stands for memory which the graph has yet to choose; see
-  // staging/choices.h. The tensors move to that memory when the graph has run.
+  // capture/choices.h. The tensors move to that memory when the graph has run.
   struct Users {
     std::vector<std::weak_ptr<TensorImpl>> tensors;
     bool have_true_strides = true;

@@ -54,6 +54,16 @@ Tensor Detach(const Tensor& tensor) {
   return alias;
 }
 
+bool FollowsBase(const TensorImpl& tensor) {
+  return tensor.base && !tensor.is_frozen_view && tensor.base->storage == tensor.storage;
+}
+
+bool RequiresGrad(const Tensor& tensor) {
+  return tensor->wants_grad || tensor->history.node ||
+         (FollowsBase(*tensor) && tensor->epoch != tensor->base->epoch &&
+          RequiresGrad(tensor->base));
+}
+
 void DropTangents(TensorImpl& tensor) {
   static constinit int64_t key_count = 0;
   tensor.tangent_key = ++key_count;

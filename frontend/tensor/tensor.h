@@ -66,7 +66,7 @@ struct TensorImpl {
   std::shared_ptr<GradientHooks> accumulation_hooks;  // They get the leaf, once `grad` is written.
 
   // Set if only the first few positions along `dim` count, as many as a mask has selected. Python
-  // never sees the padding; see staging/selection.h.
+  // never sees the padding; see bounded/bounded_size.h.
   struct Padding {
     std::shared_ptr<const Selection> selection;
     int64_t dim = 0;
@@ -105,6 +105,11 @@ Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
 Tensor Allocate(DType dtype, Geometry geometry, Device device);
 // The same memory, without history.
 Tensor Detach(const Tensor& tensor);
+// Whether the tensor is a view that takes its history from its base. Assigning `.data` gives a base
+// other memory, and so ends that tie.
+bool FollowsBase(const TensorImpl& tensor);
+// A view also does once a value that requires grad has been written to its base.
+bool RequiresGrad(const Tensor& tensor);
 // Parts the tensor from the forward derivatives of the others on its storage.
 void DropTangents(TensorImpl& tensor);
 // The levels of `vmap` whose samples differ in the tensor.

@@ -99,8 +99,11 @@ Values BatchGemm(const Batched& b) {
   return {b.input(2) ? product + b.Aligned(2, b.sample().type(0).rank()) : product};
 }
 
-const OpDef& kMatmul = Define(
-    {.name = "matmul", .operands = 2, .autocast = Autocast::kToHalf, .complex = kTakesComplex, .expand = ExpandMatmul});
+const OpDef& kMatmul = Define({.name = "matmul",
+                               .operands = 2,
+                               .autocast = Autocast::kToHalf,
+                               .complex = kTakesComplex,
+                               .expand = ExpandMatmul});
 
 }  // namespace
 

@@ -6,9 +6,9 @@
 #include <cerrno>
 #include <system_error>
 
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/host_reads.h"
 #include "frontend/capture/tape.h"
-#include "frontend/dispatch/host_access.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/export.h"
 

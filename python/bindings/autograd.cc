@@ -4,8 +4,8 @@
 
 #include "frontend/autograd/engine.h"
 #include "frontend/autograd/history.h"
+#include "frontend/capture/choices.h"
 #include "frontend/capture/tape.h"
-#include "frontend/staging/choices.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/staging.h"
 #include "python/bindings/tensor_object.h"

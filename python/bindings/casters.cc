@@ -3,8 +3,8 @@
 #include <array>
 
 #include "frontend/autograd/history.h"
+#include "frontend/bounded/bounded_size.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/staging/selection.h"
 #include "ir/ops/creation.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/overrides.h"

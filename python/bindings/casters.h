@@ -19,7 +19,7 @@ py::object DefineTensorType(py::module_& module);
 bool IsTensor(py::handle object);
 // The object must be a tensor. If its size depends on data that is pending, the graph breaks.
 const Tensor& Unwrap(py::handle object);
-// For the few functions that can take such a tensor as it is; see frontend/staging/selection.h.
+// For the few functions that can take such a tensor as it is; see frontend/bounded/bounded_size.h.
 const Tensor& UnwrapPadded(py::handle object);
 const Tensor& AsPaddedTensor(py::handle object);
 Tensor AsPaddedOperand(py::handle object, std::string_view function);

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "frontend/staging/choices.h"
+#include "frontend/capture/choices.h"
 #include "python/bindings/casters.h"
 
 namespace lamina::python {

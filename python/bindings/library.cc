@@ -1,10 +1,10 @@
 // What `lamina.library` needs of the core: an op whose host function is written in Python.
 #include <cstring>
 
+#include "frontend/capture/host_access.h"
+#include "frontend/capture/listener.h"
 #include "frontend/capture/open_tapes.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/replay/recorder.h"
 #include "python/bindings/bindings.h"
 
 namespace lamina::python {
@@ -19,11 +19,11 @@ class OutsideTheCall {
  public:
   OutsideTheCall()
       : modes_(CurrentModes(), {.grad_enabled = false}),
-        recorder_(frontend::Recorder::Current(), nullptr) {}
+        listener_(frontend::TapeListener::Current(), nullptr) {}
 
  private:
   Override<frontend::Modes> modes_;
-  Override<frontend::Recorder*> recorder_;
+  Override<frontend::TapeListener*> listener_;
 };
 
 HostArray ArrayOf(const frontend::TensorImpl& tensor) {

@@ -1,6 +1,6 @@
 #include "python/bindings/overrides.h"
 
-#include "frontend/replay/recorder.h"
+#include "frontend/capture/listener.h"
 #include "python/bindings/errors.h"
 
 namespace lamina::python {

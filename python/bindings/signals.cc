@@ -7,8 +7,8 @@
 #include <csignal>
 #include <deque>
 
+#include "frontend/capture/listener.h"
 #include "frontend/capture/tape.h"
-#include "frontend/replay/recorder.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/running_call.h"
 
@@ -174,7 +174,7 @@ void HandleDeferredSignals() {
   const frontend::Override no_line(frontend::CurrentModes().line, nullptr);
   const frontend::Override no_hooks(frontend::CurrentModes().saved_tensor_hooks, nullptr);
   frontend::DeclineReplay("a signal's handler has run");
-  const frontend::Override no_recorder(frontend::Recorder::Current(), nullptr);
+  const frontend::Override no_listener(frontend::TapeListener::Current(), nullptr);
   while (!Waiting().empty()) {
     const Delivery delivery = std::move(Waiting().front());
     Waiting().pop_front();

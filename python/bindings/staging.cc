@@ -1,7 +1,7 @@
 // `lamina._C.staging`: what python/lamina/_capture/_staging needs of the tape.
 #include "python/bindings/staging.h"
 
-#include "frontend/staging/guard.h"
+#include "frontend/staging/arms.h"
 #include "frontend/staging/loop.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
@@ -93,7 +93,7 @@ void BindErrorOrder(py::module_& staging) {
                               }});
   });
   staging.def("raise_later", [](const std::string& summary, py::function raise) {
-    TapeOfTrial().RaiseLater(summary, [raise = std::move(raise)] { raise(); });
+    frontend::RaiseLater(TapeOfTrial(), summary, [raise = std::move(raise)] { raise(); });
   });
   staging.def("add_traceback", AddTraceback);
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/dispatch/host_access.h"
+#include "frontend/capture/host_access.h"
 #include "python/bindings/symbolic.h"
 
 namespace lamina::python {

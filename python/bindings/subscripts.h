@@ -1,7 +1,7 @@
 // Reads what Python puts between the brackets of a tensor, and to the right of its `=`.
 #pragma once
 
-#include "frontend/dispatch/indexing.h"
+#include "frontend/indexing/indexing.h"
 #include "python/bindings/casters.h"
 
 namespace lamina::python {

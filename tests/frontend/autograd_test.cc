@@ -3,9 +3,9 @@
 
 #include "frontend/autograd/engine.h"
 #include "frontend/autograd/history.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
 #include "ir/ops/elementwise.h"
 #include "runtime/base/counters.h"
 #include "tests/runtime/matchers.h"

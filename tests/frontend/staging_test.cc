@@ -1,10 +1,10 @@
 // Guards, choices and loops with no Python around them.
 #include <gtest/gtest.h>
 
-#include "frontend/autograd/presence.h"
+#include "frontend/autograd/gradient_predicate.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/staging/guard.h"
+#include "frontend/staging/arms.h"
 #include "frontend/staging/loop.h"
 #include "ir/ops/elementwise.h"
 

@@ -1,8 +1,8 @@
-#include "frontend/replay/recipe.h"
+#include "frontend/replay/replay_plan.h"
 
 #include <algorithm>
 
-#include "frontend/dispatch/host_access.h"
+#include "frontend/capture/host_access.h"
 #include "runtime/base/counters.h"
 
 namespace lamina::frontend {

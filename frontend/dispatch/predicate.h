@@ -1,8 +1,6 @@
 // Recording ops that run only if a condition holds.
 #pragma once
 
-#include <functional>
-
 #include "frontend/capture/tape.h"
 
 namespace lamina::frontend {
@@ -23,11 +21,5 @@ class GuardScope {
  private:
   Override<Tape::Scope> scope_;
 };
-
-// Runs the Python of an arm or a loop body, and abandons the trial if that leaves another mode on.
-void RunArm(Tape& tape, const std::function<void()>& body);
-
-// Records `body` as the arm that runs if `flag`, a `Truth`, is equal to `holds`.
-void RecordArm(Tape& tape, const Tensor& flag, bool holds, const std::function<void()>& body);
 
 }  // namespace lamina::frontend

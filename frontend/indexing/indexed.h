@@ -16,7 +16,7 @@ struct Indexed {
 
 // These take a subscript whose size depends on data: under a pending mask, or under indices that
 // one has selected. They give null or false where they would need that size. See
-// staging/selection.h.
+// bounded/bounded_size.h.
 Tensor GetSelected(const Indexed& indexed);
 bool SetSelected(const Indexed& indexed, const Tensor& value);
 

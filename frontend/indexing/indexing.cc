@@ -1,13 +1,14 @@
-#include "frontend/dispatch/indexing.h"
+#include "frontend/indexing/indexing.h"
 
 #include "frontend/autograd/history.h"
+#include "frontend/bounded/bounded_size.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
+#include "frontend/dispatch/choice_ops.h"
 #include "frontend/dispatch/dispatch.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/dispatch/indexed.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/dispatch/views.h"
-#include "frontend/staging/selection.h"
+#include "frontend/indexing/indexed.h"
 #include "ir/ops/elementwise.h"
 
 namespace lamina::frontend {

@@ -1,4 +1,4 @@
-#include "frontend/dispatch/host_access.h"
+#include "frontend/capture/host_access.h"
 
 #include "frontend/capture/tape.h"
 #include "runtime/backend.h"

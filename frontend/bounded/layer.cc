@@ -1,8 +1,8 @@
 // The ops that take padded tensors without knowing their count.
 #include "frontend/autograd/history.h"
+#include "frontend/bounded/bounded_size.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/modes.h"
-#include "frontend/staging/selection.h"
 #include "ir/ops/analysis.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/reductions.h"

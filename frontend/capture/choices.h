@@ -42,7 +42,9 @@ class Choices {
   // Whether a write to the storage must be repeated, and whether that can be done on the tape.
   bool Involve(const Storage& storage) const;
   bool CanRepeatWrite(const Storage& storage) const;
-  void RepeatWrite(const Storage& storage);
+  // Brings a choice's copy and its option `k` into line, after a write to one of them.
+  using CopyAcross = void (*)(const Choice&, size_t k, const Tensor& copy, bool is_copy_written);
+  void RepeatWrite(const Storage& storage, CopyAcross copy_across);
   bool IsRepeatingWrite() const { return is_repeating_; }
 
   // Forgets the options that nothing else can see, and the choices that nothing holds.
@@ -58,13 +60,6 @@ class Choices {
   bool hide_identities_ = false;
   bool is_repeating_ = false;
 };
-
-// `options[selector]`, for options of one type. Gradients reach only the one that is chosen.
-Tensor Choose(const Tensor& selector, const Tensors& options);
-// The view of `table` at a pending position along `dim`. The position has been checked.
-Tensor ChoosePosition(const Tensor& table, int64_t dim, const Tensor& position);
-// As `Choose`, but only the values.
-Tensor Pick(const Tensor& selector, const Tensors& options);
 
 // Whether it stands for a tensor that the graph has yet to choose.
 bool IsUndecided(const TensorImpl& tensor);

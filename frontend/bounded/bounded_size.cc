@@ -1,7 +1,7 @@
-#include "frontend/staging/selection.h"
+#include "frontend/bounded/bounded_size.h"
 
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
-#include "frontend/dispatch/host_access.h"
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/dispatch/views.h"
 #include "ir/ops/creation.h"

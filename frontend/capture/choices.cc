@@ -1,16 +1,10 @@
-#include "frontend/staging/choices.h"
+#include "frontend/capture/choices.h"
 
 #include <ranges>
 
-#include "frontend/autograd/history.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
 #include "frontend/capture/window.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/dispatch/tensor_builder.h"
-#include "ir/ops/creation.h"
-#include "ir/ops/elementwise.h"
-#include "ir/ops/gather.h"
-#include "ir/ops/subscript.h"
 
 namespace lamina::frontend {
 namespace {
@@ -38,48 +32,6 @@ bool IsUnseen(const Tensor& option) {
   return option.use_count() == 1 && option->base.use_count() <= 1 && !option->wants_grad &&
          option->storage.use_count() - option->storage->saved_count == holders &&
          !option->storage->users && !option->storage->IsShared();
-}
-
-Dims AxesAround(int64_t dim, int64_t rank) {
-  Dims axes = ir::DimRange(0, rank - 1);
-  axes.insert(axes.begin() + dim, ir::kIndexed);
-  return axes;
-}
-
-// In an arm that has not run, a selector holds anything.
-ir::Value InRange(TensorBuilder& builder, const Tensor& selector, Size count) {
-  const ir::Value given = builder.Wrap(selector);
-  return ir::Where((given >= 0) & (given < ir::SizeValue(given, count)), given, 0);
-}
-
-Tensor GatherAt(const Tensor& table, int64_t dim, const Tensor& position) {
-  TensorBuilder builder;
-  return builder.Unwrap(ir::Gather(builder.Wrap(table), AxesAround(dim, table->rank()),
-                                   {InRange(builder, position, table->sizes()[dim])},
-                                   ToShape(AtPosition(table->geometry, dim, 0).sizes)));
-}
-
-// Brings the copy and option `k` into line, after a write to one of them.
-void CopyAcross(const Choice& choice, size_t k, const Tensor& copy, bool is_copy_written) {
-  const Tensor option = Detach(choice.options[k]);
-  if (choice.dim && !is_copy_written)
-    return CopyInto(copy, GatherAt(option, *choice.dim, choice.selector));
-
-  TensorBuilder builder;
-  const auto here = [&](const Tensor& scalar) {
-    return builder.Wrap(MoveTo(scalar, copy->device()));
-  };
-  const Tensor& target = is_copy_written ? option : copy;
-  const ir::Value old = builder.Wrap(target);
-  ir::Value updated = builder.Wrap(is_copy_written ? copy : option);
-  if (choice.dim) {
-    updated = ir::Scatter(old, updated, AxesAround(*choice.dim, option->rank()),
-                          {InRange(builder, choice.selector, option->sizes()[*choice.dim])});
-  } else {
-    updated = ir::Where(ir::Eq(here(choice.selector), k), updated, old);
-  }
-  if (choice.guard) updated = ir::Where(here(choice.guard), updated, old);
-  CopyInto(target, builder.Unwrap(updated));
 }
 
 // Gives a view of the copy the same elements of `option`, which lie at `target`.
@@ -169,7 +121,7 @@ bool Choices::CanRepeatWrite(const Storage& storage) const {
   return true;
 }
 
-void Choices::RepeatWrite(const Storage& storage) {
+void Choices::RepeatWrite(const Storage& storage, CopyAcross copy_across) {
   const Override repeating(is_repeating_, true);
   const Override no_grad(CurrentModes().grad_enabled, false);
   for (const std::shared_ptr<Choice>& choice : Involving(storage)) {
@@ -178,8 +130,8 @@ void Choices::RepeatWrite(const Storage& storage) {
     for (size_t k = 0; own && k < choice->options.size(); ++k) {
       const Tensor& option = choice->options[k];
       if (option && (own.get() == &storage || option->storage.get() == &storage))
-        CopyAcross(*choice, k, MakeTensor(own, choice->dtype, choice->geometry),
-                   own.get() == &storage);
+        copy_across(*choice, k, MakeTensor(own, choice->dtype, choice->geometry),
+                    own.get() == &storage);
     }
   }
 }
@@ -243,34 +195,6 @@ void Choices::Resolve() {
     if (const Tensor tensor = choice->tensor.lock(); tensor && !choice->dim)
       tensor->stands_for = option;
   }
-}
-
-Tensor Pick(const Tensor& selector, const Tensors& options) {
-  const Override no_grad(CurrentModes().grad_enabled, false);
-  Tensors operands = {MoveTo(selector, options.front()->device())};
-  if (selector->dtype() == DType::kBool)
-    return Apply(ir::kWhere, {operands.front(), options.at(1), options.front()}).front();
-  TensorBuilder builder;
-  operands.front() = builder.Unwrap(InRange(builder, operands.front(), std::ssize(options)));
-  operands.insert(operands.end(), options.begin(), options.end());
-  return Apply(ir::kPick, std::move(operands)).front();
-}
-
-Tensor Choose(const Tensor& selector, const Tensors& options) {
-  const Tensor copy = Pick(selector, options);
-  copy->storage->follows_data =
-      std::ranges::all_of(options, [](const Tensor& each) { return each->storage->follows_data; });
-  // Also under `no_grad`, where eager mode would give the option itself.
-  if (std::ranges::any_of(options, RequiresGrad))
-    SetHistory(copy, ChoiceNode(selector, GradientEdges(options)));
-  CurrentModes().tape->choices().Add(copy, selector, options);
-  return copy;
-}
-
-Tensor ChoosePosition(const Tensor& table, int64_t dim, const Tensor& position) {
-  const Tensor copy = GatherAt(table, dim, position);
-  CurrentModes().tape->choices().Add(copy, position, {table}, dim);
-  return copy;
 }
 
 bool IsUndecided(const TensorImpl& tensor) {

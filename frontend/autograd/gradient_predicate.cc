@@ -1,10 +1,10 @@
-#include "frontend/autograd/presence.h"
+#include "frontend/autograd/gradient_predicate.h"
 
 #include <ranges>
 
-#include "frontend/dispatch/host_access.h"
+#include "frontend/capture/host_access.h"
+#include "frontend/dispatch/predicate.h"
 #include "frontend/dispatch/tensor_builder.h"
-#include "frontend/staging/guard.h"
 #include "ir/ops/elementwise.h"
 
 namespace lamina::frontend {

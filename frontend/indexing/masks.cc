@@ -1,10 +1,10 @@
 // Subscripts that make or take padded tensors.
 #include "frontend/autograd/history.h"
+#include "frontend/bounded/bounded_size.h"
+#include "frontend/capture/host_access.h"
 #include "frontend/capture/tape.h"
-#include "frontend/dispatch/host_access.h"
-#include "frontend/dispatch/indexed.h"
 #include "frontend/dispatch/tensor_builder.h"
-#include "frontend/staging/selection.h"
+#include "frontend/indexing/indexed.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
