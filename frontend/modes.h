@@ -26,8 +26,9 @@ struct Modes {
   // The innermost `vmap` and `jvp` that ops are subject to.
   VmapLevel* batch_level = nullptr;
   DualLevel* dual_level = nullptr;
-  bool ignores_padding = false;  // Set by the code that handles it, in bounded/bounded_size.h.
-  Tape* tape = nullptr;          // Set inside a compiled call.
+  bool ignores_bounded_sizes =
+      false;             // Set by the code that handles it, in bounded/bounded_size.h.
+  Tape* tape = nullptr;  // Set inside a compiled call.
   // Set while a gradient runs: its ops belong to the line of the forward op.
   const SourceLine* line = nullptr;
   SavedTensorHooks* saved_tensor_hooks = nullptr;  // They get the tensors that autograd would save.

@@ -49,7 +49,7 @@ void Simplify(mlir::func::FuncOp graph);
 // Turns a sum of many thin matrix products, such as the gradient of a weight that every step of a
 // sequence uses, into as few products of their joined operands as memory allows. Only the order of
 // summation changes.
-void MergeProducts(mlir::func::FuncOp graph);
+void MergeMatmuls(mlir::func::FuncOp graph);
 
 // Inserts a `clone` of each slice that is read after its tensor has been written to, so that the
 // write can be in place:

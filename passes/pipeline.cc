@@ -35,7 +35,7 @@ constexpr PassInfo kPipeline[] = {
     {"lower-complex", "Turn complex values into pairs of real ones", LowerComplex},
     {"limit-memory", "Set the memory that later passes may spend", LimitMemory},
     {"simplify", "Remove trivial, repeated and dead ops", Simplify},
-    {"merge-products", "Turn sums of thin matrix products into one product", MergeProducts},
+    {"merge-matmuls", "Turn sums of thin matrix products into one product", MergeMatmuls},
     {"insert-fallback", "Turn work that has no kernel into host calls", InsertFallback},
     {"isolate-reads", "Copy the slices that outlive a write to their tensor", IsolateReads},
     {"assign-layouts", "Choose the order of dimensions in memory", AssignLayouts},

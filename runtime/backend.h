@@ -55,12 +55,12 @@ class LoadedKernel {
 
 // Work in numbered parts that was recorded once and can be enqueued again with one call, such as a
 // CUDA graph. It serves one thread at a time.
-class Recording {
+class DeviceGraph {
  public:
-  virtual ~Recording() = default;
-  // For a part that only ran kernels, all with the same words. Affects later replays alone.
+  virtual ~DeviceGraph() = default;
+  // For a part that only ran kernels, all with the same words. Affects later launches alone.
   virtual void SetWords(int part, std::span<const uint64_t> words) = 0;
-  virtual void Replay(Stream& stream) = 0;
+  virtual void Launch(Stream& stream) = 0;
 };
 
 struct MemoryStats {
@@ -103,7 +103,7 @@ class Backend {
 
   // Calls `enqueue` for each part, with a stream that is current meanwhile and that runs nothing.
   // The work may be kernels, library calls and copies within the device. Null if that fails.
-  virtual std::unique_ptr<Recording> Record(
+  virtual std::unique_ptr<DeviceGraph> Record(
       int /*parts*/, const std::function<void(int part, Stream&)>& /*enqueue*/) {
     return nullptr;
   }

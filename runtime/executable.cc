@@ -15,9 +15,9 @@
 #include "runtime/bound_plan.h"
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/distributed/pending.h"
+#include "runtime/graph_launcher.h"
 #include "runtime/interrupt.h"
 #include "runtime/profiler.h"
-#include "runtime/replay.h"
 
 namespace lamina::runtime {
 namespace {
@@ -79,12 +79,12 @@ class Runner {
 
   int64_t kernel_count() const { return plan_.kernel_count + extra_kernels_; }
 
-  bool TryReplay(Replayer& replayer) {
-    if (IsProfiling()) return false;  // A replay would hide the commands.
+  bool TryLaunchGraph(GraphLauncher& graph_launcher) {
+    if (IsProfiling()) return false;  // A graph would hide the commands.
     std::vector<uint64_t> words;
     words.reserve(plan_.words.size());
     for (const Word& word : plan_.words) words.push_back(BaseOf(word) + word.offset);
-    return replayer.TryRun(words, *devices_[0].stream, [this](int command, Stream& stream) {
+    return graph_launcher.TryRun(words, *devices_[0].stream, [this](int command, Stream& stream) {
       EnqueueCommand(plan_.commands[command], stream);
     });
   }
@@ -212,12 +212,12 @@ class Runner {
 struct Variant {
   Variant(const Plan& source, std::span<const int64_t> symbols, uint32_t settings)
       : settings(settings), plan(Bind(source, symbols)) {
-    if (Replayer::Suits(plan)) replayer = std::make_unique<Replayer>(plan);
+    if (GraphLauncher::Suits(plan)) graph_launcher = std::make_unique<GraphLauncher>(plan);
   }
 
   uint32_t settings;
   BoundPlan plan;
-  std::unique_ptr<Replayer> replayer;
+  std::unique_ptr<GraphLauncher> graph_launcher;
 };
 
 // Only the libraries of a GPU have settings, and all GPUs share them.
@@ -270,7 +270,8 @@ void Executable::Run(std::span<void* const> externals, std::span<const uint64_t>
   const Variant& variant = binding_->Current();
   Runner runner(variant.plan, externals, numbers);
   runner.AcquireDevices();
-  if (variant.replayer == nullptr || !runner.TryReplay(*variant.replayer)) runner.EnqueueCommands();
+  if (variant.graph_launcher == nullptr || !runner.TryLaunchGraph(*variant.graph_launcher))
+    runner.EnqueueCommands();
   Count(Counter::kKernelsLaunched, runner.kernel_count());
 }
 
@@ -280,7 +281,7 @@ std::optional<Stop> Executable::TryRun(std::span<void* const> externals,
   const Variant& variant = binding_->Current();
   Runner runner(variant.plan, externals, numbers);
   runner.AcquireDevices();
-  if (variant.replayer == nullptr || !runner.TryReplay(*variant.replayer)) {
+  if (variant.graph_launcher == nullptr || !runner.TryLaunchGraph(*variant.graph_launcher)) {
     if (std::optional<Stop> stop = runner.EnqueueUntilStopped(pause)) return stop;
   }
   Count(Counter::kKernelsLaunched, runner.kernel_count());

@@ -23,7 +23,8 @@ using Pause = std::function<void(int safepoints)>;
 
 // A plan with a value for each of its symbols: temporaries are laid out, kernels loaded, launch
 // sizes evaluated and library calls prepared, all once. A change of the libraries' settings, such
-// as TF32, makes the next run do that again. On a GPU, runs that repeat are replayed (replay.h).
+// as TF32, makes the next run do that again. On a GPU, runs that repeat become CUDA graphs
+// (graph_launcher.h).
 class Executable {
  public:
   Executable(std::shared_ptr<const Plan> plan, std::span<const int64_t> symbols);

@@ -1,8 +1,8 @@
 // What moves the data of collectives between the ranks of one group: MPI, or NCCL between GPUs.
 //
 // A transport checks nothing and never blocks. By the time it sees a collective, every rank has
-// issued it and their signatures have been compared. It sees them in the same order on every rank.
-// Calls come from any thread, one at a time.
+// issued it and their fingerprints have been compared. It sees them in the same order on every
+// rank. Calls come from any thread, one at a time.
 #pragma once
 
 #include <memory>

@@ -132,7 +132,7 @@ class Engine final : public BackwardPass {
     return found != positions_.end() && tasks_[found->second].is_needed;
   }
   bool may_nest() const override {
-    return std::ranges::any_of(tasks_, [](const Task& task) { return task.node->is_opaque(); });
+    return std::ranges::any_of(tasks_, [](const Task& task) { return task.node->is_reentrant(); });
   }
   bool has_nested() const override { return has_nested_; }
   void AtEnd(std::function<void()> action) override { at_end_.push_back(std::move(action)); }
@@ -141,7 +141,7 @@ class Engine final : public BackwardPass {
   struct Task {
     std::shared_ptr<Node> node;
     Tensors grads;  // Empty until the first one arrives.
-    Presence presence;
+    GradientPredicate predicate;
     std::vector<std::pair<int, size_t>>
         wanted;         // An output, and the input of the request that it is.
     bool runs = false;  // Whether a gradient that is wanted lies behind the node.
@@ -205,31 +205,31 @@ class Engine final : public BackwardPass {
     return builder.Unwrap(ir::Full(builder, root->type(), 1));
   }
 
-  // Under the guard of `presence`.
-  void Send(const Edge& edge, Tensor grad, const Node* source, Presence presence) {
+  // The gradient exists only if `predicate` holds.
+  void Send(const Edge& edge, Tensor grad, const Node* source, GradientPredicate predicate) {
     Task& task = TaskOf(edge.node.get());
     grad = ConformSamples(Conform(std::move(grad), GradientType(edge), source), edge);
-    // A second derivative would know of no presence.
-    if (!presence.IsAlways() && (request_.create_graph || presence.IsUnwieldy())) {
-      if (!std::exchange(presence, {}).Read(kGradientDependsOnData)) return;
+    // A second derivative's graph cannot hold the predicate, so it is read now.
+    if (!predicate.IsAlways() && (request_.create_graph || predicate.IsUnwieldy())) {
+      if (!std::exchange(predicate, {}).Read(kGradientDependsOnData)) return;
     }
-    // A task has one presence for all its outputs.
-    if (task.grads.size() > 1 && presence != task.presence && !HasOnly(task, edge.output)) {
-      if (!std::exchange(task.presence, {}).Read(kGradientDependsOnData)) task.grads.clear();
-      if (!std::exchange(presence, {}).Read(kGradientDependsOnData)) return;
+    // A node's outputs share one predicate. If theirs differ, both are read now.
+    if (task.grads.size() > 1 && predicate != task.predicate && !HasOnly(task, edge.output)) {
+      if (!std::exchange(task.predicate, {}).Read(kGradientDependsOnData)) task.grads.clear();
+      if (!std::exchange(predicate, {}).Read(kGradientDependsOnData)) return;
     }
     task.grads.resize(edge.node->outputs().size());
     Tensor& sum = task.grads[edge.output];
     if (!sum) {
       sum = std::move(grad);
-      task.presence = std::move(presence);
-    } else if (presence == task.presence) {
-      const auto guard = GuardFor(task.presence);
+      task.predicate = std::move(predicate);
+    } else if (predicate == task.predicate) {
+      const auto scope = ScopeFor(task.predicate);
       sum = Apply(ir::kAdd, {sum, grad}).front();
     } else {
-      const GuardScope always(*CurrentModes().tape, nullptr);
-      sum = Apply(ir::kAdd, {OrZero(sum, task.presence), OrZero(grad, presence)}).front();
-      task.presence = task.presence.Or(presence);
+      const PredicateScope always(*CurrentModes().tape, nullptr);
+      sum = Apply(ir::kAdd, {OrZero(sum, task.predicate), OrZero(grad, predicate)}).front();
+      task.predicate = task.predicate.Or(predicate);
     }
   }
 
@@ -239,17 +239,17 @@ class Engine final : public BackwardPass {
            std::ranges::count(task.grads, nullptr) + 1 == std::ssize(task.grads);
   }
 
-  static Tensor OrZero(const Tensor& grad, const Presence& presence) {
-    if (presence.IsAlways()) return grad;
-    return Apply(ir::kWhere, {MoveTo(presence.Flag(), grad->device()), grad, WrapNumber(0, true)})
+  static Tensor OrZero(const Tensor& grad, const GradientPredicate& predicate) {
+    if (predicate.IsAlways()) return grad;
+    return Apply(ir::kWhere, {MoveTo(predicate.Flag(), grad->device()), grad, WrapNumber(0, true)})
         .front();
   }
 
   // Makes the ops that follow run only if the gradient is there.
-  static std::optional<GuardScope> GuardFor(const Presence& presence) {
+  static std::optional<PredicateScope> ScopeFor(const GradientPredicate& predicate) {
     Tape* tape = CurrentModes().tape;
-    if (tape == nullptr || (presence.IsAlways() && !tape->scope().guard)) return std::nullopt;
-    return std::optional<GuardScope>(std::in_place, *tape, presence.Flag());
+    if (tape == nullptr || (predicate.IsAlways() && !tape->scope().predicate)) return std::nullopt;
+    return std::optional<PredicateScope>(std::in_place, *tape, predicate.Flag());
   }
 
   // Whether visiting the task would do nothing that Python could notice.
@@ -279,17 +279,17 @@ class Engine final : public BackwardPass {
 
   void Visit(Task& task) {
     const Override line(CurrentModes().line, task.node->line());
-    if (!task.presence.IsAlways() && !IsQuiet(task)) {
-      if (!std::exchange(task.presence, {}).Read(kGradientDependsOnData)) return;
+    if (!task.predicate.IsAlways() && !IsQuiet(task)) {
+      if (!std::exchange(task.predicate, {}).Read(kGradientDependsOnData)) return;
     }
     try {
-      const auto guard = GuardFor(task.presence);
+      const auto scope = ScopeFor(task.predicate);
       Deliver(task);
     } catch (const DeferredError&) {
       throw;
     } catch (const Error&) {
       // Eager mode may never have come here.
-      if (task.presence.Read(kGradientDependsOnData)) throw;
+      if (task.predicate.Read(kGradientDependsOnData)) throw;
     }
   }
 
@@ -314,17 +314,17 @@ class Engine final : public BackwardPass {
       if (!leaf || !keeper->accumulation_hooks) continue;
       for (const auto& [key, hook] : GradientHooks(*keeper->accumulation_hooks)) hook(keeper);
     }
-    if (task.runs) Propagate(node, std::move(grads), task.presence);
+    if (task.runs) Propagate(node, std::move(grads), task.predicate);
   }
 
-  // Adds the gradient of a slice right into the sum for the whole, if there is one. Padding each
+  // Adds the gradient of a slice right into the sum for the whole, if there is one. BoundedDim each
   // with zeros would make the T steps of a sequence cost T times the sequence.
   bool AddIntoSlice(const Node& node, const Tensor& grad) {
     const std::optional<ir::ViewMap> map = node.view_map();
     if (!map || IsDifferentiating() || CurrentModes().detect_anomaly) return false;
     const Edge& edge = node.inputs().front();
     const Tensors& sums = TaskOf(edge.node.get()).grads;
-    if (sums.empty() || !TaskOf(edge.node.get()).presence.IsAlways()) return false;
+    if (sums.empty() || !TaskOf(edge.node.get()).predicate.IsAlways()) return false;
     const Tensor& sum = sums[edge.output];
     if (!sum || !IsExclusive(sum) || !sum->geometry.is_dense() || sum->dtype() != grad->dtype() ||
         sum->device() != grad->device() || grad->geometry.count() >= sum->geometry.count() ||
@@ -337,24 +337,25 @@ class Engine final : public BackwardPass {
     return true;
   }
 
-  void SendToChosen(const Node& node, const Tensor& grad, const Presence& presence) {
+  void SendToChosen(const Node& node, const Tensor& grad, const GradientPredicate& predicate) {
     const NeedsGrad needs = NeedsOf(node);
     for (int64_t i = 0; i < std::ssize(needs); ++i) {
-      const std::optional<Presence> chosen = presence.If(node.selector(), i, std::ssize(needs));
+      const std::optional<GradientPredicate> chosen =
+          predicate.If(node.selector(), i, std::ssize(needs));
       if (needs[i] && chosen) Send(node.inputs()[i], grad, &node, *chosen);
     }
   }
 
-  void Propagate(Node& node, Tensors grads, const Presence& presence) {
-    if (node.selector()) return SendToChosen(node, grads.front(), presence);
-    if (presence.IsAlways() && AddIntoSlice(node, grads.front())) return;
+  void Propagate(Node& node, Tensors grads, const GradientPredicate& predicate) {
+    if (node.selector()) return SendToChosen(node, grads.front(), predicate);
+    if (predicate.IsAlways() && AddIntoSlice(node, grads.front())) return;
     const NeedsGrad needs = NeedsOf(node);
     Tensors input_grads = node.Backward(std::move(grads), needs);
     if (!request_.retain_graph) node.Release();
     for (size_t i = 0; i < input_grads.size(); ++i) {
       if (!needs[i] || !input_grads[i]) continue;
       if (CurrentModes().detect_anomaly) RequireNoNan(input_grads[i], node, i);
-      Send(node.inputs()[i], std::move(input_grads[i]), &node, presence);
+      Send(node.inputs()[i], std::move(input_grads[i]), &node, predicate);
     }
   }
 
@@ -399,7 +400,8 @@ BackwardPass* BackwardPass::Current() { return current_pass; }
 
 Tensors RunBackward(const BackwardRequest& request) {
   Modes& modes = CurrentModes();
-  if (modes.tape != nullptr && modes.tape->IsTrying()) modes.tape->Break("it runs a backward pass");
+  if (modes.tape != nullptr && modes.tape->InSpeculativeTrace())
+    modes.tape->Break("it runs a backward pass");
   const Override grad_mode(modes.grad_enabled, request.create_graph);
   const Override autocast(modes.autocast, {});
   Engine engine(request);

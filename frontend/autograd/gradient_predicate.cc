@@ -9,16 +9,17 @@
 
 namespace lamina::frontend {
 
-bool Presence::Implies(const Term& a, const Term& b) {
+bool GradientPredicate::Implies(const Term& a, const Term& b) {
   return std::ranges::all_of(
       b, [&](const Case& each) { return std::ranges::find(a, each) != a.end(); });
 }
 
-std::optional<Presence> Presence::If(const Tensor& selector, int64_t value, int64_t count) const {
+std::optional<GradientPredicate> GradientPredicate::If(const Tensor& selector, int64_t value,
+                                                       int64_t count) const {
   if (count == 1) return *this;
   if (!IsPending(*selector))
     return Item(selector).ToInt() == value ? std::optional(*this) : std::nullopt;
-  Presence narrower;
+  GradientPredicate narrower;
   for (Term term : IsAlways() ? std::vector<Term>(1) : terms_) {
     const auto same = std::ranges::find(term, selector, &Case::selector);
     if (same == term.end()) {
@@ -32,7 +33,7 @@ std::optional<Presence> Presence::If(const Tensor& selector, int64_t value, int6
 }
 
 // Terms that cover every value of a selector, and are otherwise the same, become one without it.
-void Presence::Add(Term term) {
+void GradientPredicate::Add(Term term) {
   if (std::ranges::any_of(terms_, [&](const Term& other) { return Implies(term, other); })) return;
   for (size_t i = 0; i < term.size(); ++i) {
     const auto is_covered = [&](int64_t value) {
@@ -52,7 +53,7 @@ void Presence::Add(Term term) {
 }
 
 // Tries each value of one selector after another.
-bool Presence::CoverAll(const std::vector<Term>& terms) {
+bool GradientPredicate::CoverAll(const std::vector<Term>& terms) {
   if (terms.empty() || std::ranges::any_of(terms, &Term::empty)) return !terms.empty();
   const Case& first = std::ranges::min_element(terms, {}, &Term::size)->front();
   return std::ranges::all_of(std::views::iota(int64_t{0}, first.count), [&](int64_t value) {
@@ -66,28 +67,28 @@ bool Presence::CoverAll(const std::vector<Term>& terms) {
   });
 }
 
-Presence Presence::Or(const Presence& other) const {
+GradientPredicate GradientPredicate::Or(const GradientPredicate& other) const {
   if (IsAlways() || other.IsAlways()) return {};
-  Presence either;
+  GradientPredicate either;
   either.terms_ = terms_;
   for (const Term& term : other.terms_) either.Add(term);
-  return CoverAll(either.terms_) ? Presence() : either;
+  return CoverAll(either.terms_) ? GradientPredicate() : either;
 }
 
-bool Presence::operator==(const Presence& other) const {
+bool GradientPredicate::operator==(const GradientPredicate& other) const {
   return std::ranges::is_permutation(terms_, other.terms_, [](const Term& a, const Term& b) {
     return a.size() == b.size() && Implies(a, b);
   });
 }
 
-bool Presence::IsUnwieldy() const {
+bool GradientPredicate::IsUnwieldy() const {
   constexpr size_t kMostTerms = 32;
   return terms_.size() > kMostTerms;
 }
 
-Tensor Presence::Flag() const {
+Tensor GradientPredicate::Flag() const {
   if (flag_ || IsAlways()) return flag_;
-  const GuardScope always(*CurrentModes().tape, nullptr);
+  const PredicateScope always(*CurrentModes().tape, nullptr);
   const Device device = terms_.front().front().selector->device();
   TensorBuilder builder;
   ir::Value any;
@@ -102,9 +103,9 @@ Tensor Presence::Flag() const {
   return flag_ = builder.Unwrap(any);
 }
 
-bool Presence::Read(std::string_view reason) const {
+bool GradientPredicate::Read(std::string_view reason) const {
   const auto holds = [&](const Case& each) {
-    Settle(*each.selector, Access::kRead, reason);
+    Materialize(*each.selector, Access::kRead, reason);
     return Item(each.selector).ToInt() == each.value;
   };
   return IsAlways() || std::ranges::any_of(terms_, [&](const Term& term) {

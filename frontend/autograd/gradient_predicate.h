@@ -8,20 +8,20 @@
 
 namespace lamina::frontend {
 
-class Presence {
+class GradientPredicate {
  public:
   // Always, by default.
-  Presence() = default;
+  GradientPredicate() = default;
 
   bool IsAlways() const { return terms_.empty(); }
   // And only if `selector`, which has `count` values, has this one. Absent if that cannot be.
-  std::optional<Presence> If(const Tensor& selector, int64_t value, int64_t count) const;
-  Presence Or(const Presence& other) const;
-  bool operator==(const Presence& other) const;
+  std::optional<GradientPredicate> If(const Tensor& selector, int64_t value, int64_t count) const;
+  GradientPredicate Or(const GradientPredicate& other) const;
+  bool operator==(const GradientPredicate& other) const;
 
   // Whether it has grown too complicated to be worth computing in the graph.
   bool IsUnwieldy() const;
-  // As a 0-d bool, computed by ops without a guard.
+  // As a 0-d bool, computed by ops without a predicate.
   Tensor Flag() const;
   // Its value, which breaks the graph if a selector is pending.
   bool Read(std::string_view reason) const;

@@ -44,7 +44,8 @@ void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
 // Whether an op that may yet raise lies between the making of `tensor` and a change to its hooks.
 bool MayBeTakenBack(const Tensor& tensor) {
   const Tape* tape = CurrentModes().tape;
-  return tape != nullptr && tape->IsBeforeRisk(*tensor->storage) && !tape->IsTrying();
+  return tape != nullptr && tape->IsBeforeFallibleOp(*tensor->storage) &&
+         !tape->InSpeculativeTrace();
 }
 
 std::function<void()> Register(const Tensor& tensor, std::shared_ptr<GradientHooks>& hooks,
@@ -83,7 +84,7 @@ void ReplaceHistory(const Tensor& tensor, const std::shared_ptr<Node>& node) {
 void ReplaceHistoryIfTaken(Tape& tape, const Tensor& tensor, const std::shared_ptr<Node>& node) {
   const Tensor root = FollowsBase(*tensor) ? tensor->base : tensor;
   const Edge before = root->history;
-  if (!before.node || root->retains_grad || !tape.scope().guard ||
+  if (!before.node || root->retains_grad || !tape.scope().predicate ||
       tape.IsBeforeLoop(*root->storage)) {
     tape.Break(
         "it writes a value that needs a gradient into a tensor from outside it; "
@@ -94,7 +95,7 @@ void ReplaceHistoryIfTaken(Tape& tape, const Tensor& tensor, const std::shared_p
     ++root->epoch;
   });
   ReplaceHistory(tensor, node);
-  ReplaceHistory(root, ChoiceNode(tape.scope().guard, {before, root->history}));
+  ReplaceHistory(root, ChoiceNode(tape.scope().predicate, {before, root->history}));
 }
 
 }  // namespace
@@ -146,7 +147,7 @@ void SetHistory(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   Tape* tape = CurrentModes().tape;
   if (tape != nullptr) tape->NoteChange(tensor);
   if (tape != nullptr && FollowsBase(*tensor)) tape->NoteChange(tensor->base);
-  if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(*tensor->storage))
+  if (tape != nullptr && tape->InSpeculativeTrace() && tape->IsBeforeScope(*tensor->storage))
     return ReplaceHistoryIfTaken(*tape, tensor, node);
   ReplaceHistory(tensor, node);
 }

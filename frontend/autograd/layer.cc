@@ -29,7 +29,7 @@ void AutogradLayer(OpCall& call) {
   }
 
   call.results = Targets(op, call.operands, call.out, form.result_types.size());
-  for (const int64_t i : call.resolution->overwritten) SettleChoices(*call.results[i]);
+  for (const int64_t i : call.resolution->overwritten) MaterializeChoices(*call.results[i]);
   const auto node = std::make_shared<OpNode>(std::shared_ptr<const OpForm>(call.resolution, &form),
                                              call.operands, call.results);
   call.PassOn();

@@ -31,7 +31,7 @@ class Node : public std::enable_shared_from_this<Node> {
   // Frees what was saved for `Backward`.
   virtual void Release() {}
   // Whether `Backward` may run a pass of its own, to leaves that no edge leads to.
-  virtual bool is_opaque() const { return false; }
+  virtual bool is_reentrant() const { return false; }
   // For the node that stands for a leaf.
   virtual Tensor leaf() const { return nullptr; }
   // For the node of a view: its map from the one input.

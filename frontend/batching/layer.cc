@@ -77,7 +77,7 @@ void GainLevels(const Tensor& target, const BatchLevels& wanted) {
             target->type(), " that is written to. Pass it to vmap too, or compute a new tensor");
   }
   Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(storage))
+  if (tape != nullptr && tape->InSpeculativeTrace() && tape->IsBeforeScope(storage))
     tape->Break("it writes the samples of vmap into a tensor from outside it");
   const DType dtype = target->dtype();
   const Geometry flat = Geometry::RowMajor({storage.CountOf(dtype)});

@@ -18,11 +18,11 @@ void Count(Capture::Events& events, const SourceLine* line, std::string_view rea
 
 }  // namespace
 
-void Capture::NoteRun(const Trace& trace, const Program& program, int64_t part) {
-  if (std::ranges::find(known_, program.graph, &Known::graph) != known_.end()) return;
+void Capture::NoteRun(const Trace& trace, const CompiledTrace& compiled_trace, int64_t part) {
+  if (std::ranges::find(known_, compiled_trace.graph, &Known::graph) != known_.end()) return;
   std::optional<Difference> least;
   for (const Known& earlier : known_ | std::views::reverse) {
-    if (!earlier.trace || !program.was_compiled) break;
+    if (!earlier.trace || !compiled_trace.was_compiled) break;
     if (earlier.part != part) continue;
     const std::optional<Difference> difference = FirstDifference(*earlier.trace, trace, dynamism);
     if (difference && (!least || difference->likeness > least->likeness)) least = difference;
@@ -30,7 +30,7 @@ void Capture::NoteRun(const Trace& trace, const Program& program, int64_t part) 
   if (least) Count(recompilations_, least->line, least->reason);
 
   if (known_.size() == kMostGraphs) known_.pop_front();
-  known_.push_back({program.graph, part, std::make_shared<Trace>(trace)});
+  known_.push_back({compiled_trace.graph, part, std::make_shared<Trace>(trace)});
   if (known_.size() > kMostTraces) known_[known_.size() - kMostTraces - 1].trace = nullptr;
 }
 

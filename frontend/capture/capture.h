@@ -20,7 +20,7 @@ class Capture {
   Dynamism dynamism = Dynamism::kWhenTheyChange;
 
   // `part` says which of a call's graphs it is. Each is compared only with its like.
-  void NoteRun(const Trace& trace, const Program& program, int64_t part);
+  void NoteRun(const Trace& trace, const CompiledTrace& compiled_trace, int64_t part);
   void NoteBreak(const SourceLine* line, std::string_view reason);
 
   // The latest few, without repeats.

@@ -60,7 +60,7 @@ void Move(const Choice& choice, const Tensor& view, const Tensor& option, const 
 void Choices::Add(const Tensor& copy, Tensor selector, Tensors options,
                   std::optional<int64_t> dim) {
   const Choice& choice = *choices_.emplace_back(std::make_shared<Choice>(
-      std::move(selector), std::move(options), dim, CurrentModes().tape->scope().guard, copy,
+      std::move(selector), std::move(options), dim, CurrentModes().tape->scope().predicate, copy,
       copy->storage, copy->dtype(), copy->geometry));
   const bool have_true_strides = std::ranges::all_of(choice.options, [&](const Tensor& option) {
     const Storage::Users* users = option ? option->storage->users.get() : nullptr;
@@ -200,7 +200,7 @@ void Choices::Resolve() {
 bool IsUndecided(const TensorImpl& tensor) {
   Tape* tape = CurrentModes().tape;
   if (tape == nullptr || tensor.is_number()) return false;
-  if (tensor.storage->is_carried) return tape->IsTrying() && !tensor.base;
+  if (tensor.storage->is_carried) return tape->InSpeculativeTrace() && !tensor.base;
   const Choice* choice = tape->choices().Find(tensor);
   return choice != nullptr && !choice->dim;
 }
@@ -215,7 +215,7 @@ Tensor Chosen(Tensor tensor) {
   return tensor;
 }
 
-void SettleMemory(const TensorImpl& tensor) {
+void MaterializeMemory(const TensorImpl& tensor) {
   Tape* tape = CurrentModes().tape;
   if (tape == nullptr || !tensor.storage->users) return;
   tape->choices().Prune();
@@ -226,7 +226,7 @@ void SettleMemory(const TensorImpl& tensor) {
   }
 }
 
-void SettleStrides(const TensorImpl& tensor) {
+void MaterializeStrides(const TensorImpl& tensor) {
   Tape* tape = CurrentModes().tape;
   if (tape != nullptr && tensor.storage->users && !tensor.storage->users->have_true_strides) {
     tape->Break(

@@ -18,7 +18,8 @@ struct Choice {
   Tensors options;
   // If set, the selector is a position along this dimension of the one option.
   std::optional<int64_t> dim;
-  Tensor guard;  // That of the arm that has made the choice. Unless it holds, nothing was chosen.
+  Tensor
+      predicate;  // That of the arm that has made the choice. Unless it holds, nothing was chosen.
 
   std::weak_ptr<TensorImpl> tensor;
   std::weak_ptr<Storage> storage;
@@ -66,7 +67,7 @@ bool IsUndecided(const TensorImpl& tensor);
 // The very tensor that this one is. If that is not yet known, the graph breaks.
 Tensor Chosen(Tensor tensor);
 // These break the graph if the tensor's strides, or its place in memory, are not yet known.
-void SettleStrides(const TensorImpl& tensor);
-void SettleMemory(const TensorImpl& tensor);
+void MaterializeStrides(const TensorImpl& tensor);
+void MaterializeMemory(const TensorImpl& tensor);
 
 }  // namespace lamina::frontend

@@ -48,22 +48,22 @@ class Slice {
   void RunChecks(Trace::Op op, const ir::Types& results) {
     op.line = nullptr;  // Python's traceback will show it.
     trace_.AddOp(std::move(op), results);
-    const Program program = FindOrCompile(trace_, Dynamism::kAll);
+    const CompiledTrace compiled_trace = FindOrCompile(trace_, Dynamism::kAll);
     try {
-      program.executable->Run(arguments_.addresses, arguments_.numbers);
+      compiled_trace.executable->Run(arguments_.addresses, arguments_.numbers);
     } catch (const Error&) {
       // If Python catches this, the way it goes on depends on values that the graph never checks.
       DeclineReplay("an op has raised");
       throw;
     }
     if (TapeListener* listener = TapeListener::Current())
-      listener->NoteCheck(program.executable, arguments_);
+      listener->NoteCheck(compiled_trace.executable, arguments_);
   }
 
  private:
   bool IncludeOp(Trace::Op op) {
     // An earlier op that may yet fail has to raise first.
-    if (++op_count_ > kMostOps || op.can_fail || op.def->has_effect || op.guard != kAlways ||
+    if (++op_count_ > kMostOps || op.can_fail || op.def->has_effect || op.predicate != kAlways ||
         op.def == &kLoopEnd) {
       return false;
     }
@@ -96,15 +96,15 @@ class Slice {
 }  // namespace
 
 bool CheckEarly(const Recording& recording, const Trace::Op& op, const ir::Types& results,
-                const ir::Risk& risk) {
+                const ir::FailureCause& failure_cause) {
   const auto is_on_gpu = [&](ValueId value) {
     return recording.trace().types[value].device.value_or(Device{}).is_cuda();
   };
-  if (risk.calls_host || std::ranges::any_of(op.operands, is_on_gpu)) return false;
+  if (failure_cause.calls_host || std::ranges::any_of(op.operands, is_on_gpu)) return false;
   Slice slice(recording);
   Trace::Op check = op;
   for (int64_t i = 0; i < std::ssize(op.operands); ++i) {
-    const std::optional<ValueId> operand = risk.checked_operands.contains(i)
+    const std::optional<ValueId> operand = failure_cause.checked_operands.contains(i)
                                                ? slice.Include(op.operands[i])
                                                : slice.Placeholder(op.operands[i]);
     if (!operand) return false;

@@ -14,6 +14,6 @@ namespace lamina::frontend {
 // Raises if the op would. Returns false, having done nothing, if the checked operands are costly to
 // compute or are on a GPU, which would have to be waited for.
 bool CheckEarly(const Recording& recording, const Trace::Op& op, const ir::Types& results,
-                const ir::Risk& risk);
+                const ir::FailureCause& failure_cause);
 
 }  // namespace lamina::frontend

@@ -41,8 +41,8 @@ void Tape::Flush(size_t catchable_from) {
 
   undo_log_.RollBack(failure->op);
   const std::exception_ptr error = Explain(*failure);
-  const bool ends_call =
-      risks_.latest != 0 && failure->op >= risks_.first_op && failure->op < catchable_from;
+  const bool ends_call = fallible_ops_.latest != 0 && failure->op >= fallible_ops_.first_op &&
+                         failure->op < catchable_from;
   Clear();
   if (!ends_call) std::rethrow_exception(error);
   failure_ = GetHost().Keep(error);
@@ -52,7 +52,8 @@ void Tape::Flush(size_t catchable_from) {
 // If memory runs out, the call ends at the op where that was foreseen.
 std::optional<Failure> Tape::RunWhatFits(size_t op_count) {
   std::exception_ptr lack;
-  for (const std::optional<size_t> end : {{op_count}, risks_.short_op, risks_.tight_op}) {
+  for (const std::optional<size_t> end :
+       {{op_count}, fallible_ops_.short_op, fallible_ops_.tight_op}) {
     if (!end || (lack && *end >= op_count)) continue;
     try {
       const std::optional<Failure> failure = RunFirst(*end);
@@ -135,12 +136,12 @@ void Tape::Finish() {
   if (failure_) failure_();
 }
 
-// Ends the call just before its first risk, so that what is left to run cannot fail.
+// Ends the call just before its first fallible op, so that what is left to run cannot fail.
 void Tape::Park() {
   const Hold hold(*this);
-  parked_ops_ = risks_.latest != 0 ? risks_.first_op : recording_.trace().ops.size();
+  parked_ops_ = fallible_ops_.latest != 0 ? fallible_ops_.first_op : recording_.trace().ops.size();
   undo_log_.RollBack(*parked_ops_);
-  risks_ = {};
+  fallible_ops_ = {};
   if (*parked_ops_ == 0) Clear();
 }
 
@@ -150,7 +151,7 @@ void Tape::Clear() {
   Choices choices = std::exchange(choices_, {});
   const UndoLog undo_log = std::exchange(undo_log_, {});
   raises_.clear();
-  risks_ = {};
+  fallible_ops_ = {};
   if (parked_ops_) OpenTapes::Remove(*this);
   recording.Disown();
   demand_.Reset();

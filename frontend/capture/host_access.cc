@@ -6,7 +6,7 @@
 namespace lamina::frontend {
 
 Tensor ReadableOnHost(const Tensor& tensor, std::string_view reason) {
-  Settle(*tensor, Access::kRead, reason);
+  Materialize(*tensor, Access::kRead, reason);
   if (tensor->device().is_cpu()) return tensor;
   tensor->data();  // Raises for a meta tensor, before any memory is taken for its copy.
   Tensor copy = Allocate(tensor->dtype(), {tensor->sizes(), tensor->geometry.strides}, Device{});

@@ -42,7 +42,8 @@ void OpenTapes::Remove(const Tape& tape) {
 void OpenTapes::ForgetOtherThreads() {
   for (const std::shared_ptr<Tape>& tape : Tapes()) {
     tape->waiters_ = 0;
-    if (tape->holder_ != std::this_thread::get_id() && (tape->IsHeld() || tape->IsTrying()))
+    if (tape->holder_ != std::this_thread::get_id() &&
+        (tape->IsHeld() || tape->InSpeculativeTrace()))
       tape->is_paused_ = true;
   }
 }
@@ -52,8 +53,8 @@ std::shared_ptr<Tape> OpenTapes::FindPreceding(const TensorImpl& tensor, Access 
   for (const std::shared_ptr<Tape>& tape : Tapes()) {
     if (tape.get() == CurrentModes().tape || tape->is_paused_) continue;
     // A tape of this thread that is busy is what has called this code.
-    const bool is_caller =
-        tape->holder_ == std::this_thread::get_id() && (tape->IsHeld() || tape->IsTrying());
+    const bool is_caller = tape->holder_ == std::this_thread::get_id() &&
+                           (tape->IsHeld() || tape->InSpeculativeTrace());
     if ((is_caller && interrupting_op_.empty()) || !tape->Precedes(*tensor.storage, access))
       continue;
     Require(!is_caller, ErrorKind::kRuntime, interrupting_op_, ": its function uses a tensor of ",
@@ -70,14 +71,14 @@ bool OpenTapes::OtherPrecedes(const TensorImpl& tensor, Access access) {
 
 void OpenTapes::ClaimFromOthers(const TensorImpl& tensor, Access access) {
   while (const std::shared_ptr<Tape> tape = FindPreceding(tensor, access)) {
-    tape->IsHeld() || tape->IsTrying() ? Await(*tape) : tape->FlushFromOutside();
+    tape->IsHeld() || tape->InSpeculativeTrace() ? Await(*tape) : tape->FlushFromOutside();
   }
 }
 
 void OpenTapes::Await(Tape& tape) {
   Tape* own = CurrentModes().tape;
-  // Two trials that need each other's tensors would wait for ever.
-  if (own != nullptr && own->IsTrying() && tape.is_waiting_)
+  // Two speculative traces that need each other's tensors would wait for ever.
+  if (own != nullptr && own->InSpeculativeTrace() && tape.is_waiting_)
     own->Break("it uses a tensor that a compiled call on another thread has yet to compute");
   const auto set_waiting = [&](bool is_waiting) {
     tape.waiters_ += is_waiting ? 1 : -1;

@@ -12,8 +12,8 @@ constexpr size_t kFactsPerGeneration = 1024;
 
 class Prover {
  public:
-  Prover(const Recording& recording, ValueId guard)
-      : recording_(recording), trace_(recording.trace()), guard_(guard) {}
+  Prover(const Recording& recording, ValueId predicate)
+      : recording_(recording), trace_(recording.trace()), predicate_(predicate) {}
 
   std::shared_ptr<const ir::RangeFacts> FactsOf(const Trace::Op& op) {
     // Each traced call asks the same, and expanding an op takes far longer than recording it.
@@ -53,7 +53,7 @@ class Prover {
     const Trace::Op& op = trace_.ops[position];
     // The results of an arm that has not run hold anything.
     if (++op_count_ > kMostOps || op.def == &kLoopStart || op.def == &kLoopEnd ||
-        (op.guard != kAlways && op.guard != guard_)) {
+        (op.predicate != kAlways && op.predicate != predicate_)) {
       return any;
     }
     return FactsOf(op)->results[value - op.results.front()];
@@ -61,14 +61,15 @@ class Prover {
 
   const Recording& recording_;
   const Trace& trace_;
-  ValueId guard_;
+  ValueId predicate_;
   int op_count_ = 0;
 };
 
 }  // namespace
 
-bool RangesProveChecks(const Recording& recording, const Trace::Op& op, const ir::Risk& risk) {
-  return !risk.calls_host && Prover(recording, op.guard).FactsOf(op)->checks_hold;
+bool RangesProveChecks(const Recording& recording, const Trace::Op& op,
+                       const ir::FailureCause& failure_cause) {
+  return !failure_cause.calls_host && Prover(recording, op.predicate).FactsOf(op)->checks_hold;
 }
 
 }  // namespace lamina::frontend

@@ -8,6 +8,7 @@
 namespace lamina::frontend {
 
 // The proof uses this call's sizes and numbers, and no tensor's values.
-bool RangesProveChecks(const Recording& recording, const Trace::Op& op, const ir::Risk& risk);
+bool RangesProveChecks(const Recording& recording, const Trace::Op& op,
+                       const ir::FailureCause& failure_cause);
 
 }  // namespace lamina::frontend

@@ -78,7 +78,8 @@ ValueId Recording::Apply(const ir::OpDef& op, const ValueIds& operands, ir::Attr
   for (const ValueId operand : operands) types.push_back(&trace_.types[operand]);
   const ir::Types results =
       op.infer != nullptr ? op.infer({op, types, attrs}) : ir::Infer({op, types, attrs});
-  return trace_.AddOp({&op, std::move(attrs), operands, {}, line, false, guard}, results).front();
+  return trace_.AddOp({&op, std::move(attrs), operands, {}, line, false, predicate}, results)
+      .front();
 }
 
 // What a storage held before the call, or anything at all if the call made it.
@@ -216,11 +217,11 @@ void Recording::Write(const TensorImpl& tensor, ValueId value, const SourceLine*
   slot.contents.push_back(std::move(content));
 }
 
-ValueId Recording::IfGuarded(ValueId guard, ValueId value, const TensorImpl& tensor,
-                             const SourceLine* line) {
-  if (trace_.types[guard].device != tensor.device())
-    guard = Apply(ir::kTransfer, {guard}, {tensor.device()}, line);
-  return Apply(ir::kWhere, {guard, value, Read(tensor, line)}, {}, line);
+ValueId Recording::Predicated(ValueId predicate, ValueId value, const TensorImpl& tensor,
+                              const SourceLine* line) {
+  if (trace_.types[predicate].device != tensor.device())
+    predicate = Apply(ir::kTransfer, {predicate}, {tensor.device()}, line);
+  return Apply(ir::kWhere, {predicate, value, Read(tensor, line)}, {}, line);
 }
 
 bool Recording::AreSame(ValueId a, ValueId b, int depth) const {

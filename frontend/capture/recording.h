@@ -58,8 +58,9 @@ class Recording {
   void PrepareWrite(const TensorImpl& tensor);
   void Write(const TensorImpl& tensor, ValueId value, const SourceLine* line);
 
-  // `value` where `guard` holds, and else what the tensor has now.
-  ValueId IfGuarded(ValueId guard, ValueId value, const TensorImpl& tensor, const SourceLine* line);
+  // `value` where `predicate` holds, and else what the tensor has now.
+  ValueId Predicated(ValueId predicate, ValueId value, const TensorImpl& tensor,
+                     const SourceLine* line);
   // Whether the two are sure to be equal, because the same few ops have made them.
   bool AreSame(ValueId a, ValueId b, int depth) const;
 
@@ -75,7 +76,7 @@ class Recording {
   void EndLoop(const Mark& start, const Tensors& state, const Tensors& next);
 
   // That of the ops which reads and writes add.
-  ValueId guard = kAlways;
+  ValueId predicate = kAlways;
 
   bool Reads(const Storage& storage) const { return outside_.contains(&storage); }
   bool Writes(const Storage& storage) const;

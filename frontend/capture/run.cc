@@ -64,14 +64,14 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
   trace.safepoints = std::move(outcome.safepoints);
 
   const runtime::Profiled profiled = ProfileStage("[run graph]");
-  const Program program = FindOrCompile(trace, capture.dynamism);
-  if (program.was_compiled) Count(Counter::kGraphsCompiled);
-  if (part) capture.NoteRun(trace, program, *part);
+  const CompiledTrace compiled_trace = FindOrCompile(trace, capture.dynamism);
+  if (compiled_trace.was_compiled) Count(Counter::kGraphsCompiled);
+  if (part) capture.NoteRun(trace, compiled_trace, *part);
 
   RunArguments arguments;
   for (const Argument& argument : recording.arguments()) arguments.Add(argument);
   if (TapeListener* listener = TapeListener::Current())
-    listener->NoteGraph(program.executable, trace, arguments, outcome.storages);
+    listener->NoteGraph(compiled_trace.executable, trace, arguments, outcome.storages);
   Outputs outputs(trace, outcome.storages);
   for (size_t i = 0; i < outcome.storages.size(); ++i)
     arguments.addresses.push_back(outputs.Allocate(i));
@@ -79,8 +79,8 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
   Count(Counter::kGraphsRun);
   std::optional<Unlocked> unlocked;
   if (!IsBrief(trace)) unlocked.emplace();
-  const std::optional<runtime::Stop> stop =
-      program.executable->TryRun(arguments.addresses, arguments.numbers, [&](int safepoints) {
+  const std::optional<runtime::Stop> stop = compiled_trace.executable->TryRun(
+      arguments.addresses, arguments.numbers, [&](int safepoints) {
         unlocked.reset();
         pause(outputs.HandOverAt(safepoints));
         unlocked.emplace();
@@ -90,7 +90,7 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
     DeclineReplay("an op has raised");
     return Failure{outputs.HandOverAt(stop->safepoints), stop->error};
   }
-  outputs.HandOverAll(*program.graph);
+  outputs.HandOverAll(*compiled_trace.graph);
   return std::nullopt;
 }
 

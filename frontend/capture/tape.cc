@@ -82,30 +82,31 @@ Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
 
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
                   const ir::Types& result_types, std::span<const Tensor> results,
-                  const std::optional<ir::Risk>& risk, int64_t temporary_bytes) {
+                  const std::optional<ir::FailureCause>& fallible_op, int64_t temporary_bytes) {
   const Hold hold(*this);
   RequireNotEnded();
   const SourceLine* line = CurrentLineInLayer();
-  const int64_t earlier_risk = risks_.latest;
+  const int64_t earlier_fallible_op = fallible_ops_.latest;
   const size_t first_op = recording_.trace().ops.size();
-  if (is_trying_ && op.kind == ir::OpKind::kCollective)
+  if (in_speculative_trace_ && op.kind == ir::OpKind::kCollective)
     Break(Str("`", op.name, "` must run on every rank or on none"));
   for (const Tensor& result : results) {
-    if (is_trying_) RequireMayWrite(*result->storage);
+    if (in_speculative_trace_) RequireMayWrite(*result->storage);
     // Shared memory must not stay on the tape, as it would if the op raised below.
     if (!result->storage->IsShared()) recording_.PrepareWrite(*result);
   }
-  const ValueId guard = scope_.guard ? recording_.Read(*scope_.guard, line) : kAlways;
-  std::optional<Override<ValueId>> guarded(std::in_place, recording_.guard, guard);
+  const ValueId predicate = scope_.predicate ? recording_.Read(*scope_.predicate, line) : kAlways;
+  std::optional<Override<ValueId>> predicated(std::in_place, recording_.predicate, predicate);
   ValueIds inputs;
   for (const Tensor& operand : operands) inputs.push_back(recording_.Read(*operand, line));
-  Trace::Op recorded{&op, attrs, inputs, {}, line, false, guard};
-  const bool must_wait = only_records_ || is_trying_ || guard != kAlways;
+  Trace::Op recorded{&op, attrs, inputs, {}, line, false, predicate};
+  const bool must_wait = only_records_ || in_speculative_trace_ || predicate != kAlways;
   // A program's sizes and numbers may differ from those that it is traced with.
   recorded.checks_hold =
-      risk && ((!must_wait && CheckEarly(recording_, recorded, result_types, *risk)) ||
-               (!only_records_ && RangesProveChecks(recording_, recorded, *risk)));
-  const bool can_fail = risk && !recorded.checks_hold;
+      fallible_op &&
+      ((!must_wait && CheckEarly(recording_, recorded, result_types, *fallible_op)) ||
+       (!only_records_ && RangesProveChecks(recording_, recorded, *fallible_op)));
+  const bool can_fail = fallible_op && !recorded.checks_hold;
   recorded.can_fail = can_fail;
   NoteMemory(results, temporary_bytes, first_op);
   if (can_fail) NoteCheck(operands);
@@ -113,13 +114,13 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
   const ValueIds values = recording_.trace().AddOp(std::move(recorded), result_types);
   for (size_t i = 0; i < results.size(); ++i) {
     // What was there before the arm stays if the arm does not run.
-    const bool is_kept = guard != kAlways && IsBeforeScope(*results[i]->storage);
-    recording_.guard = is_kept ? kAlways : guard;
+    const bool is_kept = predicate != kAlways && IsBeforeScope(*results[i]->storage);
+    recording_.predicate = is_kept ? kAlways : predicate;
     recording_.Write(
         *results[i],
-        is_kept ? recording_.IfGuarded(guard, values[i], *results[i], line) : values[i], line);
+        is_kept ? recording_.Predicated(predicate, values[i], *results[i], line) : values[i], line);
   }
-  guarded.reset();
+  predicated.reset();
   for (const Tensor& result : results) {
     if (!MayRollBack() || result->storage->saved_count == 0) continue;
     OnRollback(
@@ -134,13 +135,16 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
         "any time; lamina.tensor(array) makes a copy",
         /*is_refused_by_fullgraph=*/true, first_op);
   }
-  if (risks_.latest != 0 && risks_.latest != earlier_risk) WatchRisksFrom(first_op);
+  if (fallible_ops_.latest != 0 && fallible_ops_.latest != earlier_fallible_op)
+    WatchFallibleOpsFrom(first_op);
   FreeDroppedInputs();
 }
 
 void Tape::FreeDroppedInputs() {
   // A backward pass starts at its peak, and frees more than it makes.
-  if (only_records_ || is_backward_ || is_trying_ || scope_.guard || !choices_.empty()) return;
+  if (only_records_ || is_backward_ || in_speculative_trace_ || scope_.predicate ||
+      !choices_.empty())
+    return;
   if (!dropped_inputs_.AreTooMany(recording_, demand_.bytes())) return;
   BreakAt(
       "it has dropped large tensors that it read, which a graph would keep in memory; "
@@ -156,45 +160,46 @@ void Tape::RequireMayWrite(const Storage& storage) {
 
 void Tape::NoteCheck(std::span<const Tensor> operands) {
   const size_t op = recording_.trace().ops.size();
-  risks_.first_later_storage = Storage::NextSerial();
+  fallible_ops_.first_later_storage = Storage::NextSerial();
   const auto is_on_gpu = [](const Tensor& each) {
     return !each->is_number() && each->device().is_cuda();
   };
   if (std::ranges::any_of(operands, is_on_gpu)) return;
-  NoteRisk(op);
-  risks_.has_check = true;
+  NoteFallibleOp(op);
+  fallible_ops_.has_check = true;
 }
 
 void Tape::NoteMemory(std::span<const Tensor> results, int64_t temporary_bytes, size_t op) {
   using enum MemoryDemand::Outlook;
   if (results.empty() || only_records_ || choices_.IsRepeatingWrite()) return;
   const MemoryDemand::Outlook outlook = demand_.Check(results.front()->device(), temporary_bytes);
-  if (outlook == kAmple || risks_.short_op || (outlook == kTight && risks_.tight_op)) return;
+  if (outlook == kAmple || fallible_ops_.short_op || (outlook == kTight && fallible_ops_.tight_op))
+    return;
   // A graph takes the memory for an arm whether or not that runs.
-  if (is_trying_ && outlook == kShort) Break("it needs more memory than there is");
-  if (is_trying_) return;
-  (outlook == kShort ? risks_.short_op : risks_.tight_op) = op;
-  NoteRisk(op);
+  if (in_speculative_trace_ && outlook == kShort) Break("it needs more memory than there is");
+  if (in_speculative_trace_) return;
+  (outlook == kShort ? fallible_ops_.short_op : fallible_ops_.tight_op) = op;
+  NoteFallibleOp(op);
 }
 
-void Tape::NoteRisk(size_t op) {
-  static constinit int64_t risk_count = 0;
-  risks_.first_op = risks_.latest == 0 ? op : std::min(risks_.first_op, op);
-  risks_.latest = ++risk_count;
-  risks_.first_later_storage = Storage::NextSerial();
+void Tape::NoteFallibleOp(size_t op) {
+  static constinit int64_t fallible_op_count = 0;
+  fallible_ops_.first_op = fallible_ops_.latest == 0 ? op : std::min(fallible_ops_.first_op, op);
+  fallible_ops_.latest = ++fallible_op_count;
+  fallible_ops_.first_later_storage = Storage::NextSerial();
 }
 
 // The host may run on only if nothing can catch their errors, and if it can log what it does.
-void Tape::WatchRisksFrom(size_t op) {
+void Tape::WatchFallibleOpsFrom(size_t op) {
   if (only_records_) return;
   if (GetHost().MayCatch()) {
     BreakAt(
         "an op that can raise is inside a `try` or `with`, which must see the error; "
         "move the op out of it",
-        risks_.has_check, op);
+        fallible_ops_.has_check, op);
   } else if (!GetHost().Watch()) {
-    BreakAt("an op can raise, and what Python does after it cannot be watched", risks_.has_check,
-            op);
+    BreakAt("an op can raise, and what Python does after it cannot be watched",
+            fallible_ops_.has_check, op);
   }
 }
 
@@ -211,7 +216,7 @@ void Tape::Break(std::string_view reason) {
 
 void Tape::BreakAt(std::string_view reason, bool is_refused_by_fullgraph, size_t catchable_from) {
   const SourceLine* line = CurrentLine();
-  if (is_trying_ && !abandoned_) {
+  if (in_speculative_trace_ && !abandoned_) {
     // The advice stays last.
     const size_t end = std::min(reason.find(';'), reason.size());
     abandoned_ = {Str(reason.substr(0, end), At(line), reason.substr(end))};
@@ -226,20 +231,20 @@ void Tape::BreakAt(std::string_view reason, bool is_refused_by_fullgraph, size_t
   Flush(catchable_from);
 }
 
-void Tape::SettleEffects(std::string_view reason) {
+void Tape::FlushEffects(std::string_view reason) {
   if (!fullgraph_ && FirstEffect(recording_.trace())) Break(reason);
 }
 
 void Tape::BeforeIrreversible(std::string_view action) {
-  if (is_trying_) Break(Str("it ", action, ", and that cannot be undone"));
+  if (in_speculative_trace_) Break(Str("it ", action, ", and that cannot be undone"));
   if (!IsSpeculating()) return;
   // Whether memory is short or a signal comes is no property of the program, so neither is refused.
-  const std::string_view risk = risks_.has_check
-                                    ? "an earlier op that can raise"
-                                    : "an earlier loop, or an op that may run out of memory";
-  BreakAt(Str("it ", action, ", and that must wait for ", risk,
+  const std::string_view fallible_op = fallible_ops_.has_check
+                                           ? "an earlier op that can raise"
+                                           : "an earlier loop, or an op that may run out of memory";
+  BreakAt(Str("it ", action, ", and that must wait for ", fallible_op,
               "; do that before the op, or after the call"),
-          risks_.has_check, SIZE_MAX);
+          fallible_ops_.has_check, SIZE_MAX);
 }
 
 void Tape::OnRollback(UndoLog::Change change) {
@@ -248,7 +253,7 @@ void Tape::OnRollback(UndoLog::Change change) {
 }
 
 void Tape::NoteChange(const Tensor& tensor) {
-  if (!IsBeforeRisk(*tensor->storage)) return;
+  if (!IsBeforeFallibleOp(*tensor->storage)) return;
   const auto state_of = [](TensorImpl& t) {
     return std::tie(t.storage, t.element_type, t.geometry, t.wants_grad, t.history, t.base,
                     t.epoch);
@@ -282,13 +287,13 @@ std::string Tape::OnNextFailure(std::string_view summary, std::function<void()> 
   return message;
 }
 
-void Tape::Try(const std::function<void()>& body) {
+void Tape::TraceSpeculatively(const std::function<void()>& body) {
   AwaitOutsiders();
   holder_ = std::this_thread::get_id();
   RequireNotEnded();
   const Mark start = Now();
   try {
-    const Override trying(is_trying_, true);
+    const Override speculating(in_speculative_trace_, true);
     const Override fresh(abandoned_, std::nullopt);
     body();
     RequireNotEnded();
@@ -297,24 +302,24 @@ void Tape::Try(const std::function<void()>& body) {
     throw;
   }
   rewinds_.clear();
-  if (risks_.latest != start.risks.latest) WatchRisksFrom(start.recording.ops);
+  if (fallible_ops_.latest != start.fallible_ops.latest) WatchFallibleOpsFrom(start.recording.ops);
 }
 
 Tape::Mark Tape::Now() const {
   return {recording_.Now(), raises_.size(), rewinds_.size(),
-          undo_log_.size(), risks_,         Storage::NextSerial()};
+          undo_log_.size(), fallible_ops_,  Storage::NextSerial()};
 }
 
 void Tape::Rewind(const Mark& mark) {
   recording_.Rewind(mark.recording);
   raises_.resize(mark.raises);
   undo_log_.Truncate(mark.changes);
-  risks_ = mark.risks;
+  fallible_ops_ = mark.fallible_ops;
   for (; rewinds_.size() > mark.rewinds; rewinds_.pop_back()) rewinds_.back()();
   choices_.ForgetSince(mark.first_storage);
 }
 
-void Settle(const TensorImpl& tensor, Access access, std::string_view reason) {
+void Materialize(const TensorImpl& tensor, Access access, std::string_view reason) {
   tensor.storage->RequireOneValue();
   OpenTapes::Claim(tensor, access);
   Tape* tape = CurrentModes().tape;

@@ -4,7 +4,8 @@
 //
 // So the host runs ahead of the ops. However a call ends, its tensors and the host's state are
 // those of one point of the eager program:
-// - After a *risk*, an op that may yet fail, the host only does what the undo log can take back.
+// - After a *fallible op*, one that may yet fail, the host only does what the undo log can take
+// back.
 //   If the op fails, the call ends just before it.
 // - An interrupt must not wait for a compilation. It leaves the tape *parked*: whoever next uses
 //   one of its tensors runs it. Other threads and signal handlers get their values in the same way.
@@ -24,7 +25,8 @@
 
 namespace lamina::frontend {
 
-// Thrown in place of a break during a trial, which has to be given up. It is no `Error`.
+// Thrown in place of a break during a speculative trace, which has to be given up. It is no
+// `Error`.
 struct Abandoned {
   std::string reason;
 };
@@ -46,19 +48,20 @@ class Tape {
   // The arm or loop body that ops are being recorded in. Members that are limits are serials: a
   // storage with a lower one is from before.
   struct Scope {
-    Tensor guard;  // A 0-d bool, or null if ops always run.
+    Tensor predicate;  // A 0-d bool, or null if ops always run.
     int64_t first_storage = 0;
     int64_t first_storage_of_loop = 0;  // 0 outside a loop.
   };
 
   // The ops that may yet fail: checks, loops, which a signal may end, and large allocations.
-  struct Risks {
+  struct FallibleOps {
     int64_t latest = 0;  // Names the latest; 0 if there is none. A GPU's checks do not count.
     size_t first_op = 0;
     bool has_check = false;
     std::optional<size_t> tight_op;  // By `MemoryDemand::Outlook`.
     std::optional<size_t> short_op;
-    int64_t first_later_storage = 0;  // The serial of the first one made since; 0 without any risk.
+    int64_t first_later_storage =
+        0;  // The serial of the first one made since; 0 without any fallible op.
   };
 
   // A point that the tape can go back to.
@@ -67,7 +70,7 @@ class Tape {
     size_t raises = 0;
     size_t rewinds = 0;
     size_t changes = 0;
-    Risks risks;
+    FallibleOps fallible_ops;
     int64_t first_storage = 0;
   };
 
@@ -105,7 +108,7 @@ class Tape {
   // spot if that is cheap, so that it raises where eager mode would.
   void Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
               const ir::Types& result_types, std::span<const Tensor> results,
-              const std::optional<ir::Risk>& risk, int64_t temporary_bytes);
+              const std::optional<ir::FailureCause>& failure_cause, int64_t temporary_bytes);
 
   bool Reads(const Storage& storage) const { return recording_.Reads(storage); }
   bool Writes(const Storage& storage) const { return recording_.Writes(storage); }
@@ -122,21 +125,23 @@ class Tape {
   // go on to say what to change.
   void Break(std::string_view reason);
   // Breaks if the tape holds ops with effects, unless the call has to be one graph.
-  void SettleEffects(std::string_view reason);
+  void FlushEffects(std::string_view reason);
   int64_t flush_count() const { return flushes_; }
 
   // --- Running ahead ---
 
   // Whether what the host does now may turn out never to have happened.
-  bool IsSpeculating() const { return is_trying_ || (risk() != 0 && !only_records_); }
-  int64_t risk() const { return risks_.latest; }
+  bool IsSpeculating() const {
+    return in_speculative_trace_ || (latest_fallible_op() != 0 && !only_records_);
+  }
+  int64_t latest_fallible_op() const { return fallible_ops_.latest; }
   // Makes sure that eager mode would get this far. `action` is such as "calls `print`".
   void BeforeIrreversible(std::string_view action);
 
   // As `IsSpeculating`, but for the core's own state, which a GPU's error takes back too.
-  bool MayRollBack() const { return risks_.first_later_storage != 0; }
-  bool IsBeforeRisk(const Storage& storage) const {
-    return storage.serial() < risks_.first_later_storage;
+  bool MayRollBack() const { return fallible_ops_.first_later_storage != 0; }
+  bool IsBeforeFallibleOp(const Storage& storage) const {
+    return storage.serial() < fallible_ops_.first_later_storage;
   }
   void OnRollback(UndoLog::Change change);
   // Before a tensor's memory, shape or history is replaced.
@@ -145,16 +150,17 @@ class Tape {
   // If the next op, a check, fails, the flush calls `raise`, which throws. Gives the message that
   // the check must have.
   std::string OnNextFailure(std::string_view summary, std::function<void()> raise);
-  // Throws if the trial was abandoned or an earlier op has failed. The host may have caught that
-  // exception, but in a handler that eager mode never enters.
+  // Throws if the speculative trace was abandoned or an earlier op has failed. The host may have
+  // caught that exception, but in a handler that eager mode never enters.
   void RequireNotEnded() const;
   bool has_ended() const { return failure_ != nullptr || abandoned_; }
 
   // --- Staging ---
 
-  // Runs `body` as a trial: it cannot break, and leaves nothing on the tape if it throws.
-  void Try(const std::function<void()>& body);
-  bool IsTrying() const { return is_trying_; }
+  // Runs `body` as a speculative trace: it cannot break, and leaves nothing on the tape if it
+  // throws.
+  void TraceSpeculatively(const std::function<void()>& body);
+  bool InSpeculativeTrace() const { return in_speculative_trace_; }
   Mark Now() const;
   void Rewind(const Mark& mark);
   void OnRewind(std::function<void()> undo) { rewinds_.push_back(std::move(undo)); }
@@ -194,8 +200,8 @@ class Tape {
   void NoteCheck(std::span<const Tensor> operands);
   void NoteMemory(std::span<const Tensor> results, int64_t temporary_bytes, size_t op);
   void FreeDroppedInputs();
-  void NoteRisk(size_t op);
-  void WatchRisksFrom(size_t op);
+  void NoteFallibleOp(size_t op);
+  void WatchFallibleOpsFrom(size_t op);
 
   // The errors of ops from `catchable_from` on may be caught. Any other ends the call.
   void Flush(size_t catchable_from = SIZE_MAX);
@@ -220,18 +226,19 @@ class Tape {
   DroppedInputs dropped_inputs_;
   Recording recording_;
 
-  Risks risks_;
+  FallibleOps fallible_ops_;
   UndoLog undo_log_;
   std::vector<Raise> raises_;
   std::function<void()> failure_;  // Throws the error that has ended the call.
 
-  bool is_trying_ = false;
+  bool in_speculative_trace_ = false;
   std::optional<Abandoned> abandoned_;
   std::vector<std::function<void()>> rewinds_;
   Scope scope_;
   Choices choices_;
 
-  std::thread::id holder_ = std::this_thread::get_id();  // Or, in a trial, the call's own.
+  std::thread::id holder_ =
+      std::this_thread::get_id();  // Or, in a speculative trace, the call's own.
   int holds_ = 0;
   int waiters_ = 0;          // Other threads that need its tensors.
   bool is_waiting_ = false;  // For another thread's tape.
@@ -241,7 +248,7 @@ class Tape {
 };
 
 // Makes a tensor's memory current, so that it can be accessed directly.
-void Settle(const TensorImpl& tensor, Access access, std::string_view reason);
+void Materialize(const TensorImpl& tensor, Access access, std::string_view reason);
 
 // Whether this thread's tape has yet to compute the tensor.
 bool IsPending(const TensorImpl& tensor);

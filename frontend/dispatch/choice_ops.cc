@@ -48,7 +48,7 @@ void CopyAcross(const Choice& choice, size_t k, const Tensor& copy, bool is_copy
   } else {
     updated = ir::Where(ir::Eq(here(choice.selector), k), updated, old);
   }
-  if (choice.guard) updated = ir::Where(here(choice.guard), updated, old);
+  if (choice.predicate) updated = ir::Where(here(choice.predicate), updated, old);
   CopyInto(target, builder.Unwrap(updated));
 }
 

@@ -42,7 +42,8 @@ void StartedCollective::Issue(const ir::OpDef& op, const Tensors& operands, cons
   const Tensor& input = operands.front();
   Require(IsRowMajor(*input) && (!in_place || type == input->type()), ErrorKind::kValue, op.name,
           ": needs a contiguous tensor, and in place one of its result's type");
-  Settle(*input, in_place ? Access::kReadAndWrite : Access::kRead, "a collective starts at once");
+  Materialize(*input, in_place ? Access::kReadAndWrite : Access::kRead,
+              "a collective starts at once");
   result_ =
       in_place ? input : Allocate(type.dtype, Geometry::RowMajor(type.shape), input->device());
   input_storage_ = input->storage;

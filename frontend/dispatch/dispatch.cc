@@ -30,7 +30,7 @@ void ChooseLayers(OpCall& call, const Modes& modes) {
     const Storage* storage = tensor.storage.get();
     if (storage == nullptr) return;
     if (first == nullptr) first = storage;
-    if (tensor.padding && !modes.ignores_padding) call.Visit(Layer::kBoundedSizes);
+    if (tensor.bounded && !modes.ignores_bounded_sizes) call.Visit(Layer::kBoundedSizes);
     if (storage->device() != first->device()) call.Visit(Layer::kDevices);
     if (storage->tangents && modes.dual_level != nullptr) call.Visit(Layer::kForwardAd);
     if (modes.grad_enabled && (tensor.wants_grad || tensor.history.node || tensor.base))

@@ -79,13 +79,13 @@ std::shared_ptr<const runtime::Executable> ExecutableFor(Resolution& resolution,
     if (auto executable = compiled.executable.lock()) return executable;
   }
   Trace trace = TraceOf(resolution, operands, results);
-  const Program program = FindOrCompile(trace, Dynamism::kAll);
+  const CompiledTrace compiled_trace = FindOrCompile(trace, Dynamism::kAll);
   std::erase_if(resolution.compiled,
                 [](const Resolution::Compiled& compiled) { return compiled.executable.expired(); });
   resolution.compiled.push_back(
-      {overlaps, program.executable,
-       CallsLibrary(*program.graph->code.plan) ? nullptr : program.executable});
-  return program.executable;
+      {overlaps, compiled_trace.executable,
+       CallsLibrary(*compiled_trace.graph->code.plan) ? nullptr : compiled_trace.executable});
+  return compiled_trace.executable;
 }
 
 }  // namespace

@@ -44,8 +44,8 @@ void ExecutionLayer(OpCall& call) {
       // A program is not run, and expanding the op would ask questions about its sizes.
       resolution.temporary_bytes = CurrentOracle() == nullptr ? ir::LargestTemporary(signature) : 0;
     }
-    tape->Record(*form.op, operands, form.attrs, form.result_types, results, resolution.risk,
-                 *resolution.temporary_bytes);
+    tape->Record(*form.op, operands, form.attrs, form.result_types, results,
+                 resolution.failure_cause, *resolution.temporary_bytes);
   } else {
     RunEagerly(resolution, operands, results);
   }

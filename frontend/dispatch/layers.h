@@ -13,7 +13,7 @@ namespace lamina::frontend {
 // Batching lies below autograd, which thus sees single samples. So one graph and one engine serve
 // `grad` both inside and outside `vmap`, and composites keep their own gradients.
 enum class Layer : uint8_t {
-  kBoundedSizes,  // Operands that are padded to a bound: bounded/bounded_size.h
+  kBoundedSizes,  // Operands whose size depends on data: bounded/bounded_size.h
   kViews,         // views.h
   kAutocast,      // autocast.h
   kDevices,       // devices.h

@@ -15,10 +15,10 @@ Tensor Truth(const Tensor& condition) {
   return flag;
 }
 
-Tensor WithinGuard(Tape& tape, const Tensor& flag) {
-  const Tensor outer = tape.scope().guard;
+Tensor WithinPredicate(Tape& tape, const Tensor& flag) {
+  const Tensor outer = tape.scope().predicate;
   if (!outer) return flag;
-  const GuardScope always(tape, nullptr);
+  const PredicateScope always(tape, nullptr);
   return Apply(ir::kAnd, {flag, MoveTo(outer, flag->device())}).front();
 }
 

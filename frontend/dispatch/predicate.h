@@ -8,15 +8,16 @@ namespace lamina::frontend {
 // Whether a tensor of one element is not zero, as a 0-d bool that nothing else can write to.
 Tensor Truth(const Tensor& condition);
 
-// `flag`, and the guard of the current arm. It is false, rather than undefined, outside that arm.
-Tensor WithinGuard(Tape& tape, const Tensor& flag);
+// `flag`, and the predicate of the current arm. It is false, rather than undefined, outside that
+// arm.
+Tensor WithinPredicate(Tape& tape, const Tensor& flag);
 
-// While one exists, ops on the tape have this guard, which may be null, in place of any other.
-class GuardScope {
+// While one exists, ops on the tape have this predicate, which may be null, in place of any other.
+class PredicateScope {
  public:
-  GuardScope(Tape& tape, Tensor guard)
+  PredicateScope(Tape& tape, Tensor predicate)
       : scope_(tape.scope(),
-               {std::move(guard), Storage::NextSerial(), tape.scope().first_storage_of_loop}) {}
+               {std::move(predicate), Storage::NextSerial(), tape.scope().first_storage_of_loop}) {}
 
  private:
   Override<Tape::Scope> scope_;

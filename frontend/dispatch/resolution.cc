@@ -69,7 +69,7 @@ std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands
     resolution->overwritten.push_back(static_cast<int64_t>(i));
   }
   resolution->is_meta = IsOnMeta(form);
-  if (!resolution->is_meta) resolution->risk = ir::FindRisk(signature);
+  if (!resolution->is_meta) resolution->failure_cause = ir::FindFailureCause(signature);
   if (op.gradient != nullptr && needs.contains(true) &&
       IsFloatOrComplex(form.result_types.front().dtype)) {
     form.saved = ir::FindSavedValues(signature, form.result_types, needs);

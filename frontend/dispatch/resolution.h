@@ -25,7 +25,7 @@ struct Resolution {
   std::vector<Geometry> result_geometries;  // For the results that are new tensors.
   Dims overwritten;                         // The others.
   bool is_meta = false;                     // There are no values, so nothing is left to do.
-  std::optional<ir::Risk> risk;
+  std::optional<ir::FailureCause> failure_cause;
   std::optional<int64_t> temporary_bytes;  // Found when a tape first needs it.
   std::optional<bool> draws;               // Found when `vmap` first needs it.
 

@@ -46,7 +46,7 @@ bool MustRepeatWrite(const TensorImpl& target, bool can_fail) {
       CurrentModes().tape->choices().CanRepeatWrite(*target.storage)) {
     return true;
   }
-  SettleChoices(target);
+  MaterializeChoices(target);
   return false;
 }
 
@@ -70,7 +70,7 @@ void ResultsLayer(OpCall& call) {
   if (resolution.overwritten.empty()) return call.PassOn();
   Tensors to_repeat;
   for (const int64_t i : resolution.overwritten) {
-    if (MustRepeatWrite(*call.results[i], resolution.risk.has_value()))
+    if (MustRepeatWrite(*call.results[i], resolution.failure_cause.has_value()))
       to_repeat.push_back(call.results[i]);
   }
   call.PassOn();
@@ -87,7 +87,7 @@ bool FitsOut(const OpCall& call) {
   return call.out->dtype() == type.dtype && call.out->device() == type.device;
 }
 
-void SettleChoices(const TensorImpl& target) {
+void MaterializeChoices(const TensorImpl& target) {
   if (!IsChosenMemory(target)) return;
   CurrentModes().tape->Break(
       "it writes to memory that a tensor may share which a condition or an index has chosen; "

@@ -1,4 +1,4 @@
-// The layer of dispatch that settles where an op's results go: into numbers, new tensors or
+// The layer of dispatch that decides where an op's results go: into numbers, new tensors or
 // existing ones. It counts the writes to those, and repeats them for choices.
 #pragma once
 
@@ -11,7 +11,7 @@ void ResultsLayer(OpCall& call);
 // Whether the first result of a call that is resolved can be computed right into `out`.
 bool FitsOut(const OpCall& call);
 // Before a write that cannot be repeated for a choice: makes the choices that involve the target.
-void SettleChoices(const TensorImpl& target);
+void MaterializeChoices(const TensorImpl& target);
 
 // Two ways for a layer to finish an op with others. The first computes a new tensor, and copies it
 // to `out`. The second runs a composite, which has no `out`, as its parts.

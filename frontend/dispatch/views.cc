@@ -34,7 +34,7 @@ std::optional<Geometry> Reshaped(const Geometry& geometry, const Shape& shape) {
 
 // The geometry of `view_as_real`, or of `view_as_complex` if the pairs lie side by side.
 std::optional<Geometry> Regrouped(const TensorImpl& tensor) {
-  SettleMemory(tensor);
+  MaterializeMemory(tensor);
   if (IsComplex(tensor.dtype())) return tensor.geometry.Split(2);
   Geometry geometry = tensor.geometry;
   if (!AreEqual(geometry.strides.back(), 1)) return std::nullopt;
@@ -91,10 +91,10 @@ Shape WithInferredSize(const Tensor& tensor, const Shape& given) {
 Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& attrs) {
   std::optional<ir::Attrs> extents;
   if (CurrentOracle() != nullptr) extents = WithExtents(op, attrs);
-  const ir::Attrs& settled = extents ? *extents : attrs;
+  const ir::Attrs& resolved = extents ? *extents : attrs;
   ir::Types types;
   for (const Tensor& operand : operands) types.push_back(operand->type());
-  const ir::Signature signature(op, ir::RefsTo(types), settled);
+  const ir::Signature signature(op, ir::RefsTo(types), resolved);
   ir::Types results = ir::Infer(signature);
   Product(results.front().shape);  // Raises if the number of elements overflows.
 
@@ -116,7 +116,7 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
   Tensor view = MakeView(source, dtype, std::move(*geometry));
   if (IsTracked(source))
     track_view(view, source,
-               std::make_shared<OpForm>(&op, settled, std::move(types), std::move(results)));
+               std::make_shared<OpForm>(&op, resolved, std::move(types), std::move(results)));
   return view;
 }
 
@@ -130,7 +130,7 @@ Tensor View(const Tensor& tensor, const ir::ViewMap& map) {
 }
 
 Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
-  SettleMemory(*tensor);
+  MaterializeMemory(*tensor);
   geometry.sizes = Extents(geometry.sizes);
   // A stride of 0 repeats elements, which changes what a write means.
   for (Size& stride : geometry.strides) stride = AreEqual(stride, 0) ? 0 : stride;
@@ -167,17 +167,17 @@ Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
 }
 
 Tensor ViewAs(const Tensor& tensor, DType dtype) {
-  SettleMemory(*tensor);
+  MaterializeMemory(*tensor);
   return Reinterpret(tensor, dtype, InOtherItems(tensor->geometry, tensor->dtype(), dtype));
 }
 
 Tensor Reshape(const Tensor& tensor, const Shape& shape) {
-  SettleStrides(*tensor);
+  MaterializeStrides(*tensor);
   return ApplyView(ir::kReshape, {tensor}, {WithInferredSize(tensor, shape)});
 }
 
 Tensor ReshapeWithoutCopy(const Tensor& tensor, const Shape& shape) {
-  SettleStrides(*tensor);
+  MaterializeStrides(*tensor);
   const Shape full = WithInferredSize(tensor, shape);
   Require(!AreEqual(Product(full), tensor->geometry.count()) ||
               Reshaped(tensor->geometry, full).has_value(),

@@ -19,7 +19,7 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry);
 // The same bytes as another dtype, with no history. If the item sizes differ, so do the last sizes.
 Tensor ViewAs(const Tensor& tensor, DType dtype);
 // The same with any geometry, which counts in the new dtype and must lie within the storage. Call
-// `SettleMemory` before deriving it from the tensor's.
+// `MaterializeMemory` before deriving it from the tensor's.
 Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry);
 
 // These take arguments as Python gives them: dimensions may be negative, and a size may be -1.

@@ -40,7 +40,7 @@ void ForwardAdLayer(OpCall& call) {
   if (!is_linear && op.gradient == nullptr)
     return op.kind == ir::OpKind::kComposite ? ApplyAsParts(call) : call.PassOn();
 
-  if (call.out) SettleChoices(*call.out);
+  if (call.out) MaterializeChoices(*call.out);
   const Tensors operands = call.operands;
   const std::vector<DualLevel*> levels = OpenDualLevels();
   std::vector<Tensors> tangents(levels.size());

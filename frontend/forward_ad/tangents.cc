@@ -146,7 +146,7 @@ Tensor TangentOf(const Tensor& tensor, DualLevel& level) {
 
 void SetTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
   Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(*tensor->storage))
+  if (tape != nullptr && tape->InSpeculativeTrace() && tape->IsBeforeScope(*tensor->storage))
     tape->Break("it changes the tangent of a tensor from outside it; assign a new tensor instead");
   const Entry* known = Find(*tensor, level);
   Geometry whole = known != nullptr ? known->whole : WholeOf(*tensor);

@@ -116,7 +116,7 @@ std::shared_ptr<const runtime::Executable> Bind(Variant& variant, const Dims& sy
 
 }  // namespace
 
-Program FindOrCompile(Trace& trace, Dynamism dynamism) {
+CompiledTrace FindOrCompile(Trace& trace, Dynamism dynamism) {
   const Fingerprint fingerprint = TakeFingerprint(trace);
   const std::shared_ptr<Family> family = FamilyOf(fingerprint.structure, dynamism);
   for (const std::shared_ptr<Variant>& candidate : *family) {

@@ -13,13 +13,13 @@ namespace lamina::frontend {
 // Which sizes become symbols.
 enum class Dynamism : uint8_t { kWhenTheyChange, kAll, kNone };
 
-struct Program {
+struct CompiledTrace {
   std::shared_ptr<const Graph> graph;
   std::shared_ptr<const runtime::Executable> executable;
   bool was_compiled = false;
 };
 
 // The trace must be concrete. It is left as it was.
-Program FindOrCompile(Trace& trace, Dynamism dynamism);
+CompiledTrace FindOrCompile(Trace& trace, Dynamism dynamism);
 
 }  // namespace lamina::frontend

@@ -109,7 +109,7 @@ Fingerprint TakeFingerprint(Trace& trace) {
     key.Add(op.def);
     key.Add(op.attrs, /*with_sizes=*/false);
     key.Add(op.operands);
-    key.Add((2 * int64_t{op.guard}) + (op.checks_hold ? 1 : 0));
+    key.Add((2 * int64_t{op.predicate}) + (op.checks_hold ? 1 : 0));
     // An error names its line, so the same ops from another line are another graph.
     if (op.can_fail || op.def->has_effect)
       key.Add(op.line == nullptr || op.line->layer.empty() ? op.line : op.line->without_layer);

@@ -1,7 +1,7 @@
 // A list of ops on values: what the tape records, and what one eager op is. It becomes MLIR only if
 // no executable for it is cached.
 //
-// Control flow does not nest the list. An op may have a guard, and a loop is a pair of marks.
+// Control flow does not nest the list. An op may have a predicate, and a loop is a pair of marks.
 #pragma once
 
 #include <functional>
@@ -42,7 +42,7 @@ struct Trace {
     const SourceLine* line = nullptr;
     bool can_fail = false;
     // A 0-d bool. If it is false, the op does not run, and its results hold anything.
-    ValueId guard = kAlways;
+    ValueId predicate = kAlways;
     bool checks_hold = false;  // They have been run or proved, so the graph leaves them out.
   };
   struct Output {

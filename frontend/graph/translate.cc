@@ -15,7 +15,7 @@ std::vector<size_t> LastReads(const Trace& trace) {
   std::vector<size_t> last_reads(trace.types.size());
   for (const auto [position, op] : llvm::enumerate(trace.ops)) {
     for (const ValueId operand : op.operands) last_reads[operand] = position;
-    if (op.guard != kAlways) last_reads[op.guard] = position;
+    if (op.predicate != kAlways) last_reads[op.predicate] = position;
   }
   for (const Trace::Safepoint& safepoint : trace.safepoints) {
     for (const Trace::Safepoint::Store& store : safepoint.stores)
@@ -116,7 +116,7 @@ class Translator {
       if (IsAtSafepoint()) EmitSafepoint(scope);
       if (op.def == &kLoopStart) {
         EmitWhile(scope);
-      } else if (op.guard != kAlways) {
+      } else if (op.predicate != kAlways) {
         EmitIf(scope);
       } else {
         EmitNext(scope);
@@ -163,13 +163,14 @@ class Translator {
     Define(outer, results, op.getResults());
   }
 
-  // Takes all the ops in a row that have one guard, up to the next safepoint.
+  // Takes all the ops in a row that have one predicate, up to the next safepoint.
   void EmitIf(Scope& outer) {
     EmitControlFlow<ir::IfOp>(outer, [&](Scope& scope) {
-      const ValueId guard = trace_.ops[next_].guard;
-      Find(scope, guard);
+      const ValueId predicate = trace_.ops[next_].predicate;
+      Find(scope, predicate);
       const size_t first = next_;
-      while (next_ < trace_.ops.size() && trace_.ops[next_].guard == guard && !IsAtSafepoint())
+      while (next_ < trace_.ops.size() && trace_.ops[next_].predicate == predicate &&
+             !IsAtSafepoint())
         EmitNext(scope);
       ValueIds results;
       for (size_t position = first; position < next_; ++position) {

@@ -27,10 +27,11 @@ bool IsIndexArray(const IndexItem& item) {
   return std::holds_alternative<Tensor>(item) && !IsPosition(item);
 }
 
-// In a trial, even a known position may be out of range, and the graph should not depend on that.
+// In a speculative trace, even a known position may be out of range, and the graph should not
+// depend on that.
 bool StaysOnTape(const Tensor& position) {
   return IsPending(*position) || VariesBySample(position) ||
-         (CurrentModes().tape != nullptr && CurrentModes().tape->IsTrying());
+         (CurrentModes().tape != nullptr && CurrentModes().tape->InSpeculativeTrace());
 }
 
 // As in PyTorch, a 0-d integer tensor counts as an int.
@@ -59,14 +60,14 @@ void TakePositions(Indexed& indexed, bool writes) {
   }
 }
 
-bool IsPadded(const IndexItem& item) {
+bool IsBounded(const IndexItem& item) {
   const auto* index = std::get_if<Tensor>(&item);
-  return index != nullptr && (*index)->padding;
+  return index != nullptr && (*index)->bounded;
 }
 
 void RemovePadding(std::vector<IndexItem>& items) {
   for (IndexItem& item : items) {
-    if (IsPadded(item)) item = Resolved(std::get<Tensor>(item));
+    if (IsBounded(item)) item = Resolved(std::get<Tensor>(item));
   }
 }
 
@@ -151,15 +152,15 @@ bool IsSameView(const TensorImpl& a, const TensorImpl& b) {
 
 // For a subscript with padding in it. Absent if it needs the count, or is wrong: the error should
 // show the true sizes.
-std::optional<Indexed> ParsePadded(const Tensor& tensor, const std::vector<IndexItem>& items) {
+std::optional<Indexed> ParseBounded(const Tensor& tensor, const std::vector<IndexItem>& items) {
   const auto is_usable = [](const IndexItem& item) {
     const auto* index = std::get_if<Tensor>(&item);
     return index == nullptr || (!IsPosition(item) && (*index)->dtype() != DType::kUInt8 &&
-                                (!(*index)->padding || IsOpaque(**index)));
+                                (!(*index)->bounded || HasPendingSize(**index)));
   };
-  if ((tensor->padding && !IsOpaque(*tensor)) || !std::ranges::all_of(items, is_usable))
+  if ((tensor->bounded && !HasPendingSize(*tensor)) || !std::ranges::all_of(items, is_usable))
     return std::nullopt;
-  const Override as_they_are(CurrentModes().ignores_padding, true);
+  const Override as_they_are(CurrentModes().ignores_bounded_sizes, true);
   ir::ViewMap map;
   std::optional<Indexed> indexed;
   try {
@@ -169,18 +170,18 @@ std::optional<Indexed> ParsePadded(const Tensor& tensor, const std::vector<Index
   }
   for (size_t i = 0, next = 0; i < items.size(); ++i) {
     const auto* index = std::get_if<Tensor>(&items[i]);
-    if (index != nullptr && indexed->indices[next++] != *index && (*index)->padding)
+    if (index != nullptr && indexed->indices[next++] != *index && (*index)->bounded)
       return std::nullopt;
   }
-  if (!tensor->padding || indexed->view == tensor) return indexed;
-  // The view must keep the padded dimension whole.
-  const auto& [selection, dim] = *tensor->padding;
+  if (!tensor->bounded || indexed->view == tensor) return indexed;
+  // The view must keep the bounded dimension whole.
+  const auto& [bounded_size, dim] = *tensor->bounded;
   const int64_t kept = std::ranges::find(map.axes, dim) - map.axes.begin();
   if (dim != 0 || kept == std::ssize(map.axes) || map.sizes[kept] != tensor->sizes()[dim] ||
       map.steps[kept] != 1) {
     return std::nullopt;
   }
-  indexed->view = Padded(indexed->view, selection, kept);
+  indexed->view = WithBoundedSize(indexed->view, bounded_size, kept);
   return indexed;
 }
 
@@ -188,8 +189,8 @@ std::optional<Indexed> ParsePadded(const Tensor& tensor, const std::vector<Index
 
 Tensor GetItem(Tensor tensor, std::vector<IndexItem> items) {
   ReadPositions(items);
-  if (tensor->padding || std::ranges::any_of(items, IsPadded)) {
-    if (const std::optional<Indexed> indexed = ParsePadded(tensor, items)) {
+  if (tensor->bounded || std::ranges::any_of(items, IsBounded)) {
+    if (const std::optional<Indexed> indexed = ParseBounded(tensor, items)) {
       if (indexed->indices.empty()) return indexed->view;
       if (Tensor selected = GetSelected(*indexed)) return selected;
     }
@@ -210,11 +211,11 @@ void SetItem(Tensor tensor, std::vector<IndexItem> items, Tensor value) {
   // Alone, 0-d tensors select the same elements as ints, and are simply scattered to.
   const bool has_arrays = std::ranges::any_of(items, IsIndexArray);
   if (has_arrays) ReadPositions(items);
-  if (tensor->padding || value->padding || std::ranges::any_of(items, IsPadded)) {
-    const std::optional<Indexed> indexed = ParsePadded(tensor, items);
-    if (indexed && (!value->padding || IsOpaque(*value))) {
+  if (tensor->bounded || value->bounded || std::ranges::any_of(items, IsBounded)) {
+    const std::optional<Indexed> indexed = ParseBounded(tensor, items);
+    if (indexed && (!value->bounded || HasPendingSize(*value))) {
       if (indexed->indices.empty()
-              ? ApplyToOpaque(ir::kAssign, {indexed->view, value}, {}, indexed->view).has_value()
+              ? ApplyToBounded(ir::kAssign, {indexed->view, value}, {}, indexed->view).has_value()
               : SetSelected(*indexed, value)) {
         return;
       }

@@ -10,7 +10,7 @@ namespace lamina::frontend {
 
 using IndexItem = std::variant<int64_t, Size, ir::Range, ir::NewAxis, ir::Ellipsis, Tensor>;
 
-// Tensors may be padded.
+// Tensors may be bounded.
 Tensor GetItem(Tensor tensor, std::vector<IndexItem> items);
 // `value` may be a number.
 void SetItem(Tensor tensor, std::vector<IndexItem> items, Tensor value);

@@ -8,7 +8,7 @@ namespace lamina::frontend {
 
 void RowGradient::Become(State state) {
   Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && tape->IsTrying())
+  if (tape != nullptr && tape->InSpeculativeTrace())
     tape->Break("it changes the gradient of a MapTensor, whose keys cannot depend on the path");
   if (tape != nullptr && tape->MayRollBack()) {
     tape->OnRollback(

@@ -79,7 +79,7 @@ Tensor SlotTable::Find(const Tensor& keys) { return Slots(keys, /*reserve=*/fals
 Tensor SlotTable::Reserve(const Tensor& keys) { return Slots(keys, /*reserve=*/true); }
 
 Tensor SlotTable::Slots(const Tensor& keys, bool reserve) {
-  if (Tape* tape = CurrentModes().tape; tape != nullptr && tape->IsTrying())
+  if (Tape* tape = CurrentModes().tape; tape != nullptr && tape->InSpeculativeTrace())
     tape->Break("it uses a MapTensor, whose keys cannot depend on the path");
   if (!HasPendingLookups()) promised_before_ = std::exchange(promised_, 0);
   // Each graph would write back flags and rows that lack what the other has done.

@@ -96,7 +96,8 @@ std::optional<RandomNumber> AsRandomNumber(const TracedCall& a, const TracedCall
 
 std::optional<std::string> FindDifference(const TracedCall& a, const TracedCall& b) {
   const auto same = [&](const Trace::Op& x, const Trace::Op& y) {
-    return DoSameWork(a.trace, x, b.trace, y) && x.operands == y.operands && x.guard == y.guard;
+    return DoSameWork(a.trace, x, b.trace, y) && x.operands == y.operands &&
+           x.predicate == y.predicate;
   };
   if (auto found = FindOtherOp(OpsOf(a, false), OpsOf(b, false), same)) return found;
   if (a.sources.size() != b.sources.size()) return std::string(kOtherResult);

@@ -71,7 +71,7 @@ std::vector<bool> Dependence(const TracedCall& call, const IsSource& is_source) 
   for (const Trace::Op& op : call.trace.ops) {
     // Whatever lies in control flow is taken to.
     open_loops += op.def == &kLoopStart ? 1 : 0;
-    const bool does = open_loops > 0 || op.guard != kAlways || is_source(op) ||
+    const bool does = open_loops > 0 || op.predicate != kAlways || is_source(op) ||
                       std::ranges::any_of(op.operands, [&](ValueId id) { return depends[id]; });
     open_loops -= op.def == &kLoopEnd ? 1 : 0;
     for (const ValueId result : op.results) depends[result] = does;
@@ -210,8 +210,8 @@ int Tracer::Argument(std::string name, runtime::Structure structure) {
 }
 
 int Tracer::Output(const Tensor& given) {
-  if (IsOpaque(*given)) {
-    const ValueId count = recording().Read(*given->padding->selection->count, nullptr);
+  if (HasPendingSize(*given)) {
+    const ValueId count = recording().Read(*given->bounded->bounded_size->count, nullptr);
     Fail(ErrorKind::kRuntime,
          "the sizes of a program's results must follow from those of its inputs, but one depends "
          "on the values that are selected",

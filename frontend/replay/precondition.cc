@@ -138,7 +138,7 @@ std::string_view ObstacleIn(const Tensor& tensor) {
   if (HistoryOf(tensor).node || tensor->retains_grad) return "has a gradient's history";
   if (holds_any(tensor->leaf_hooks) || holds_any(tensor->accumulation_hooks)) return "has hooks";
   if (tensor->storage->batch) return "has a value for each sample of vmap";
-  if (tensor->padding) return "has a size that depends on data";
+  if (tensor->bounded) return "has a size that depends on data";
   if (tensor->stands_for || tensor->storage->users) return "a condition or an index has chosen";
   if (const Geometry& geometry = tensor->geometry;
       tensor->storage->has_shrunk &&

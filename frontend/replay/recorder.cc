@@ -8,7 +8,7 @@
 namespace lamina::frontend {
 namespace {
 
-constexpr int kNone = Recipe::kNone;
+constexpr int kNone = ReplayPlan::kNone;
 constexpr std::string_view kUnknownMemory =
     "it uses memory that no guard covers, such as the copy of a constant on another device";
 
@@ -16,10 +16,10 @@ constexpr std::string_view kUnknownMemory =
 
 Recorder::Recorder(Tensors given, std::span<const Number> variables)
     : Recorder(Outside::Of(std::move(given))) {
-  for (const Number value : variables) recipe_.variables.push_back({value});
+  for (const Number value : variables) plan_.variables.push_back({value});
 }
 
-Recorder::Recorder(const Outside& outside) : recipe_{.precondition = Precondition(outside)} {
+Recorder::Recorder(const Outside& outside) : plan_{.precondition = Precondition(outside)} {
   for (const auto& storage : outside.storages) {
     positions_[storage.get()] = static_cast<int>(storages_.size());
     storages_.push_back({storage, storage->version, storage->write_count});
@@ -71,14 +71,14 @@ void Recorder::NoteCheck(std::shared_ptr<const runtime::Executable> executable,
   if (reason_.empty()) Note(std::move(executable), arguments);
 }
 
-void Recorder::NoteRisks(const Trace& trace) {
+void Recorder::NoteFallibleOps(const Trace& trace) {
   const auto is_on_gpu = [](const ir::TensorType& type) {
     return type.device.value_or(Device{}).is_cuda();
   };
-  recipe_.uses_gpu = std::ranges::any_of(trace.types, is_on_gpu);
+  plan_.uses_gpu = std::ranges::any_of(trace.types, is_on_gpu);
   for (const Trace::Op& op : trace.ops) {
     if (op.def->has_effect) Decline(Str("`", op.def->name, "` cannot be run twice"), op.line);
-    if (recipe_.uses_gpu && op.can_fail && std::ranges::none_of(op.operands, [&](ValueId operand) {
+    if (plan_.uses_gpu && op.can_fail && std::ranges::none_of(op.operands, [&](ValueId operand) {
           return is_on_gpu(trace.types[operand]);
         })) {
       Decline("an op that can raise on the CPU is in a graph for a GPU", op.line);
@@ -93,8 +93,8 @@ void Recorder::NoteEarlyWrites(const Trace& trace) {
       return trace.outputs[store.output].overwrite.has_value();
     });
   });
-  recipe_.writes_early = first != trace.safepoints.end();
-  if (!recipe_.writes_early || recipe_.uses_gpu) return;
+  plan_.writes_early = first != trace.safepoints.end();
+  if (!plan_.writes_early || plan_.uses_gpu) return;
   for (const Trace::Op& op : std::span(trace.ops).subspan(first->op)) {
     if (op.can_fail) Decline("an op that can raise follows a write to a tensor", op.line);
   }
@@ -104,12 +104,12 @@ void Recorder::NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overw
   if (!is_overwritten) {
     positions_[storage.get()] = static_cast<int>(storages_.size());
     storages_.push_back({storage});
-    recipe_.new_storages.push_back({storage->bytes(), storage->device(), storage->follows_data});
+    plan_.new_storages.push_back({storage->bytes(), storage->device(), storage->follows_data});
   }
   const int position = PositionOf(storage);
   if (position == kNone)
     return Decline("it writes to a tensor that it has made from Python's data");
-  if (is_overwritten) recipe_.precondition.NoteWritten(position);
+  if (is_overwritten) plan_.precondition.NoteWritten(position);
   outputs_.push_back({position});
 }
 
@@ -117,10 +117,10 @@ void Recorder::NoteGraph(std::shared_ptr<const runtime::Executable> executable, 
                          const RunArguments& arguments,
                          std::span<const std::shared_ptr<Storage>> outputs) {
   if (std::exchange(has_run_, true)) Decline("it runs more than one graph");
-  NoteRisks(trace);
+  NoteFallibleOps(trace);
   NoteEarlyWrites(trace);
-  recipe_.has_loop = std::ranges::find(trace.ops, &kLoopStart, &Trace::Op::def) != trace.ops.end();
-  recipe_.is_brief = IsBrief(trace);
+  plan_.has_loop = std::ranges::find(trace.ops, &kLoopStart, &Trace::Op::def) != trace.ops.end();
+  plan_.is_brief = IsBrief(trace);
   if (!reason_.empty()) return;
   Note(std::move(executable), arguments);
   for (size_t i = 0; i < outputs.size(); ++i)
@@ -129,22 +129,22 @@ void Recorder::NoteGraph(std::shared_ptr<const runtime::Executable> executable, 
     const Known& before = storages_[i];
     const std::shared_ptr<Storage> now = before.storage.lock();
     if (now && now->write_count != before.write_count) {
-      recipe_.writes.push_back(
+      plan_.writes.push_back(
           {i, now->version - before.version, now->write_count - before.write_count});
     }
   }
   for (int i = 0; i < std::ssize(gradients_); ++i) {
     const int grad = gradients_[i];
-    if (grad != kNone && storages_[recipe_.precondition.storage_of(grad)].storage.expired())
-      recipe_.dropped.push_back({i, grad});
+    if (grad != kNone && storages_[plan_.precondition.storage_of(grad)].storage.expired())
+      plan_.dropped.push_back({i, grad});
   }
 }
 
 void Recorder::FinishRuns() {
   inputs_.clear();
-  std::vector<std::shared_ptr<Storage>>& constants = recipe_.constants;
+  std::vector<std::shared_ptr<Storage>>& constants = plan_.constants;
   for (const Noted& noted : runs_) {
-    Recipe::Run& run = recipe_.runs.emplace_back(noted.executable);
+    ReplayPlan::Run& run = plan_.runs.emplace_back(noted.executable);
     run.numbers = noted.numbers;
     for (const auto& [constant, place] : noted.inputs) {
       run.buffers.push_back(place);
@@ -154,7 +154,7 @@ void Recorder::FinishRuns() {
       run.buffers.back().storage = static_cast<int>(storages_.size() + (found - constants.begin()));
     }
   }
-  std::ranges::copy(outputs_, std::back_inserter(recipe_.runs.back().buffers));
+  std::ranges::copy(outputs_, std::back_inserter(plan_.runs.back().buffers));
   runs_.clear();
   if (std::ranges::any_of(constants, [](const auto& each) { return each.use_count() > 1; }))
     Decline("it keeps a tensor that it has made from Python's data, or copied to another device");
@@ -171,9 +171,9 @@ int Recorder::PositionOf(const Tensor& tensor) {
   if (storage == kNone) Decline("it leaves a tensor that its graph does not compute");
   if (!reason_.empty()) return kNone;
   const int base = PositionOf(tensor->base);
-  recipe_.new_tensors.push_back({storage, tensor->dtype(), tensor->geometry, base,
-                                 tensor->wants_grad, tensor->hides_writes, tensor->is_frozen_view});
-  const size_t position = gradients_.size() + recipe_.new_tensors.size() - 1;
+  plan_.new_tensors.push_back({storage, tensor->dtype(), tensor->geometry, base, tensor->wants_grad,
+                               tensor->hides_writes, tensor->is_frozen_view});
+  const size_t position = gradients_.size() + plan_.new_tensors.size() - 1;
   return positions_[tensor.get()] = static_cast<int>(position);
 }
 
@@ -181,39 +181,39 @@ void Recorder::FinishGradients() {
   for (int i = 0; i < std::ssize(tensors_); ++i) {
     const Tensor tensor = tensors_[i].lock();
     if (!tensor) continue;
-    if (!recipe_.precondition.IsUnchanged(i, tensor) ||
-        PositionOf(tensor->storage) != recipe_.precondition.storage_of(i)) {
+    if (!plan_.precondition.IsUnchanged(i, tensor) ||
+        PositionOf(tensor->storage) != plan_.precondition.storage_of(i)) {
       Decline("it changes the memory, history, hooks or `requires_grad` of a tensor from outside");
     }
     const int grad = PositionOf(tensor->grad);
-    if (grad != gradients_[i]) recipe_.assigned.push_back({i, grad});
+    if (grad != gradients_[i]) plan_.assigned.push_back({i, grad});
   }
 }
 
 void Recorder::FinishStorages() {
-  const int first_new = static_cast<int>(storages_.size() - recipe_.new_storages.size());
+  const int first_new = static_cast<int>(storages_.size() - plan_.new_storages.size());
   for (int i = 0; i < std::ssize(storages_); ++i) {
     const std::shared_ptr<Storage> storage = storages_[i].storage.lock();
     if (!storage || !storage->is_reinterpreted) continue;
-    recipe_.reinterpreted.push_back(i);
+    plan_.reinterpreted.push_back(i);
     // Whether a view as a wider dtype exists depends on the offset.
-    if (i < first_new) recipe_.precondition.Pin(i);
+    if (i < first_new) plan_.precondition.Pin(i);
   }
 }
 
-std::optional<Recipe> Recorder::Finish(const Tensors& results) {
+std::optional<ReplayPlan> Recorder::Finish(const Tensors& results) {
   if (!std::exchange(has_run_, false)) Decline("it runs no graph");
-  if (!recipe_.precondition.HasSameSettings()) Decline("it changes the grad mode or autocast");
+  if (!plan_.precondition.HasSameSettings()) Decline("it changes the grad mode or autocast");
   if (!reason_.empty()) return std::nullopt;
   FinishGradients();
   FinishStorages();
   // A replay that stops midway could not tell which gradients to assign.
-  if (recipe_.writes_early && !recipe_.assigned.empty())
+  if (plan_.writes_early && !plan_.assigned.empty())
     Decline("it assigns gradients, and writes to a tensor before a loop or a wait for a GPU");
-  for (const Tensor& result : results) recipe_.results.push_back(PositionOf(result));
+  for (const Tensor& result : results) plan_.results.push_back(PositionOf(result));
   FinishRuns();
   if (!reason_.empty()) return std::nullopt;
-  return std::move(recipe_);
+  return std::move(plan_);
 }
 
 }  // namespace lamina::frontend

@@ -1,4 +1,4 @@
-// Listens to one traced call, and makes its recipe, or says why it can have none.
+// Listens to one traced call, and makes its replay plan, or says why it can have none.
 //
 // It holds what the call starts with only weakly, so that memory is freed when it otherwise would
 // be, and so that it can see when that is.
@@ -32,7 +32,7 @@ class Recorder final : public TapeListener {
   void NoteInput(const void* address, const std::shared_ptr<Storage>& storage,
                  int64_t offset) override;
   // The call has looked at where a tensor lies in its storage.
-  void NotePosition() { recipe_.precondition.PinAll(); }
+  void NotePosition() { plan_.precondition.PinAll(); }
   void NoteCheck(std::shared_ptr<const runtime::Executable> executable,
                  const RunArguments& arguments) override;
   void NoteGraph(std::shared_ptr<const runtime::Executable> executable, const Trace& trace,
@@ -40,12 +40,12 @@ class Recorder final : public TapeListener {
                  std::span<const std::shared_ptr<Storage>> outputs) override;
 
   // Once, after the call has returned these. Nothing if it has declined.
-  std::optional<Recipe> Finish(const Tensors& results);
+  std::optional<ReplayPlan> Finish(const Tensors& results);
 
  private:
   struct Input {
     std::shared_ptr<Storage> constant;  // If it is not from outside.
-    Recipe::Place place;
+    ReplayPlan::Place place;
   };
   struct Noted {
     std::shared_ptr<const runtime::Executable> executable;
@@ -61,7 +61,7 @@ class Recorder final : public TapeListener {
   explicit Recorder(const Outside& outside);
   void Note(std::shared_ptr<const runtime::Executable> executable, const RunArguments& arguments);
   void NoteOutput(const std::shared_ptr<Storage>& storage, bool is_overwritten);
-  void NoteRisks(const Trace& trace);
+  void NoteFallibleOps(const Trace& trace);
   void NoteEarlyWrites(const Trace& trace);
   void FinishRuns();
   void FinishGradients();
@@ -69,7 +69,7 @@ class Recorder final : public TapeListener {
   int PositionOf(const std::shared_ptr<Storage>& storage) const;
   int PositionOf(const Tensor& tensor);
 
-  Recipe recipe_;
+  ReplayPlan plan_;
   int64_t first_storage_ = Storage::NextSerial();
   std::vector<std::weak_ptr<TensorImpl>> tensors_;
   std::vector<int> gradients_;  // By position: that of the gradient it started with.
@@ -78,7 +78,7 @@ class Recorder final : public TapeListener {
   std::unordered_map<const void*, int> positions_;
   std::unordered_map<const void*, Input> inputs_;
   std::vector<Noted> runs_;
-  std::vector<Recipe::Place> outputs_;
+  std::vector<ReplayPlan::Place> outputs_;
   bool has_run_ = false;
   std::string reason_;
   const SourceLine* line_ = nullptr;

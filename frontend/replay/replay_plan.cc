@@ -21,7 +21,7 @@ int64_t ShiftOf(const Outside& outside, int storage) {
   return storage < std::ssize(outside.shifts) ? outside.shifts[storage] : 0;
 }
 
-void Execute(const Recipe& recipe, const Recipe::Run& run, const Outside& outside,
+void Execute(const ReplayPlan& plan, const ReplayPlan::Run& run, const Outside& outside,
              std::span<const Number> values) {
   SmallVector<void*, 64> addresses;
   for (const auto& [position, offset] : run.buffers) {
@@ -31,59 +31,59 @@ void Execute(const Recipe& recipe, const Recipe::Run& run, const Outside& outsid
   std::vector<uint64_t> varied;
   if (!run.varying.empty()) varied = run.numbers;
   for (const auto& [number, variable] : run.varying)
-    varied[number] = Moved(varied[number], recipe.variables[variable].value, values[variable]);
+    varied[number] = Moved(varied[number], plan.variables[variable].value, values[variable]);
   std::optional<Unlocked> unlocked;
-  if (!recipe.is_brief) unlocked.emplace();
+  if (!plan.is_brief) unlocked.emplace();
   run.executable->Run(addresses, run.varying.empty() ? run.numbers : varied);
 }
 
-void DropGradients(const Recipe& recipe, Outside& outside) {
-  for (const auto& [owner, grad] : recipe.dropped) {
+void DropGradients(const ReplayPlan& plan, Outside& outside) {
+  for (const auto& [owner, grad] : plan.dropped) {
     outside.tensors[owner]->grad = outside.tensors[grad] = nullptr;
-    outside.storages[recipe.precondition.storage_of(grad)] = nullptr;
+    outside.storages[plan.precondition.storage_of(grad)] = nullptr;
   }
 }
 
 // The call drops these before anything can fail, and never reads their values. So any will do.
-void RestoreGradients(const Recipe& recipe, const Outside& outside) {
-  for (const auto& [owner, grad] : recipe.dropped) {
+void RestoreGradients(const ReplayPlan& plan, const Outside& outside) {
+  for (const auto& [owner, grad] : plan.dropped) {
     TensorImpl& tensor = *outside.tensors[owner];
     if (tensor.grad) continue;
-    const Geometry& geometry = recipe.precondition.geometry_of(grad);
+    const Geometry& geometry = plan.precondition.geometry_of(grad);
     tensor.grad =
         AllocateZeros(tensor.dtype(), {geometry.sizes, geometry.strides}, tensor.device());
   }
 }
 
-void CountWrites(const Recipe& recipe, const Outside& outside) {
-  for (const auto& [storage, version, write_count] : recipe.writes) {
+void CountWrites(const ReplayPlan& plan, const Outside& outside) {
+  for (const auto& [storage, version, write_count] : plan.writes) {
     outside.storages[storage]->version += version;
     outside.storages[storage]->write_count += write_count;
   }
 }
 
-void ApplyEffects(const Recipe& recipe, Outside& outside) {
-  for (const int storage : recipe.reinterpreted) outside.storages[storage]->is_reinterpreted = true;
+void ApplyEffects(const ReplayPlan& plan, Outside& outside) {
+  for (const int storage : plan.reinterpreted) outside.storages[storage]->is_reinterpreted = true;
   Tensors& tensors = outside.tensors;
-  for (const Recipe::NewTensor& form : recipe.new_tensors) {
+  for (const ReplayPlan::NewTensor& form : plan.new_tensors) {
     Tensor tensor = MakeTensor(outside.storages[form.storage], form.dtype, form.geometry);
     tensor->geometry.offset += ShiftOf(outside, form.storage) / ItemSize(form.dtype);
     tensor->wants_grad = form.wants_grad;
     tensor->hides_writes = form.hides_writes;
     tensor->is_frozen_view = form.is_frozen_view;
-    if (form.base != Recipe::kNone) {
+    if (form.base != ReplayPlan::kNone) {
       tensor->base = tensors[form.base];
       tensor->epoch = tensor->base->epoch;
     }
     tensors.push_back(std::move(tensor));
   }
-  for (const auto& [owner, grad] : recipe.assigned)
-    tensors[owner]->grad = grad == Recipe::kNone ? nullptr : tensors[grad];
+  for (const auto& [owner, grad] : plan.assigned)
+    tensors[owner]->grad = grad == ReplayPlan::kNone ? nullptr : tensors[grad];
 }
 
 }  // namespace
 
-bool Recipe::Takes(std::span<const Number> values) const {
+bool ReplayPlan::Takes(std::span<const Number> values) const {
   if (values.size() != variables.size()) return false;
   for (size_t i = 0; i < values.size(); ++i) {
     const auto [value, leader] = variables[i];
@@ -95,7 +95,7 @@ bool Recipe::Takes(std::span<const Number> values) const {
   return true;
 }
 
-bool Recipe::LearnVariables(const Recipe& earlier) {
+bool ReplayPlan::LearnVariables(const ReplayPlan& earlier) {
   const auto have_same_form = [](const Run& a, const Run& b) {
     return a.executable == b.executable && a.numbers.size() == b.numbers.size();
   };
@@ -128,7 +128,7 @@ bool Recipe::LearnVariables(const Recipe& earlier) {
   return true;
 }
 
-std::optional<Tensors> Recipe::Replay(Outside outside, std::span<const Number> values) const {
+std::optional<Tensors> ReplayPlan::Replay(Outside outside, std::span<const Number> values) const {
   const size_t first_new = outside.storages.size();
   outside.storages.resize(first_new + new_storages.size());
   outside.storages.insert(outside.storages.end(), constants.begin(), constants.end());

@@ -1,7 +1,7 @@
 // What one compiled call has done to tensors, in a form that can be done again without its Python.
 //
-// A recipe names storages and tensors by position: first those of the call's `Outside`, then those
-// that it makes. The storages of its `constants` come last.
+// A replay plan names storages and tensors by position: first those of the call's `Outside`, then
+// those that it makes. The storages of its `constants` come last.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@
 
 namespace lamina::frontend {
 
-struct Recipe {
+struct ReplayPlan {
   static constexpr int kNone = -1;
 
   struct Place {
@@ -58,9 +58,9 @@ struct Recipe {
 
   // Whether the variables may take these values.
   bool Takes(std::span<const Number> values) const;
-  // Learns what follows the variables, from the recipe of a call that differed only in them.
+  // Learns what follows the variables, from the replay plan of a call that differed only in them.
   // Returns false if they do not explain the difference.
-  bool LearnVariables(const Recipe& earlier);
+  bool LearnVariables(const ReplayPlan& earlier);
 
   // Gives the call's results. If a check fails, nothing has happened that tracing the call could
   // notice, and it is up to that to raise the error. An interrupt in a loop leaves the tensors as

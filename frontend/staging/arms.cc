@@ -21,14 +21,16 @@ void RunArm(Tape& tape, const std::function<void()>& body) {
 }
 
 void RecordArm(Tape& tape, const Tensor& flag, bool holds, const std::function<void()>& body) {
-  Require(tape.IsTrying() && flag->type() == ir::TensorType{DType::kBool, {}, flag->device()},
-          ErrorKind::kRuntime, "an arm needs a trial and a 0-d bool, but got ", flag->type());
+  Require(
+      tape.InSpeculativeTrace() && flag->type() == ir::TensorType{DType::kBool, {}, flag->device()},
+      ErrorKind::kRuntime, "an arm needs a speculative trace and a 0-d bool, but got ",
+      flag->type());
   Tensor taken = flag;
   if (!holds) {
-    const GuardScope always(tape, nullptr);
+    const PredicateScope always(tape, nullptr);
     taken = Apply(ir::kNot, {flag}).front();
   }
-  const GuardScope arm(tape, WithinGuard(tape, taken));
+  const PredicateScope arm(tape, WithinPredicate(tape, taken));
   RunArm(tape, body);
 }
 

@@ -7,7 +7,8 @@
 
 namespace lamina::frontend {
 
-// Runs the Python of an arm or a loop body, and abandons the trial if that leaves another mode on.
+// Runs the Python of an arm or a loop body, and abandons the speculative trace if that leaves
+// another mode on.
 void RunArm(Tape& tape, const std::function<void()>& body);
 
 // Records `body` as the arm that runs if `flag`, a `Truth`, is equal to `holds`.

@@ -175,8 +175,8 @@ class Identities {
 };
 
 Loop::Loop(Tape& tape, const Tensor& flag) : clock_(Integer(-1, flag->device())) {
-  const Tensor within = WithinGuard(tape, flag);
-  const GuardScope always(tape, nullptr);
+  const Tensor within = WithinPredicate(tape, flag);
+  const PredicateScope always(tape, nullptr);
   condition_ = Copy(within);
 }
 
@@ -242,8 +242,8 @@ bool Loop::Record(Tape& tape, const std::function<Iteration()>& body) {
   RequireNoPartialWrites(tape, before);
   if (tape.scope().first_storage_of_loop == 0) {
     // A signal's handler may end the loop with an exception.
-    tape.NoteRisk(before.recording.ops);
-    if (tape.scope().guard) tape.WatchRisksFrom(before.recording.ops);
+    tape.NoteFallibleOp(before.recording.ops);
+    if (tape.scope().predicate) tape.WatchFallibleOpsFrom(before.recording.ops);
   }
   tape.choices().ForgetSince(before.first_storage);
   identities.AddChoices();
@@ -271,7 +271,7 @@ void Loop::RequireNoPartialWrites(Tape& tape, const Tape::Mark& start) const {
   const auto is_callers = [&](const Tensor& tensor) {
     return tensor->storage->serial() < tape.first_storage_;
   };
-  if (tape.risk() != start.risks.latest && !tape.only_records_ &&
+  if (tape.latest_fallible_op() != start.fallible_ops.latest && !tape.only_records_ &&
       std::ranges::any_of(written_, is_callers)) {
     tape.Break(
         "it writes to a tensor from outside the call, and has an op that can raise; "

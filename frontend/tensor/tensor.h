@@ -11,7 +11,7 @@
 namespace lamina::frontend {
 
 class Node;
-struct Selection;
+struct BoundedSize;
 struct TensorImpl;
 
 // Null stands for "no tensor", as in a gradient that is None.
@@ -67,11 +67,11 @@ struct TensorImpl {
 
   // Set if only the first few positions along `dim` count, as many as a mask has selected. Python
   // never sees the padding; see bounded/bounded_size.h.
-  struct Padding {
-    std::shared_ptr<const Selection> selection;
+  struct BoundedDim {
+    std::shared_ptr<const BoundedSize> bounded_size;
     int64_t dim = 0;
   };
-  std::unique_ptr<Padding> padding;
+  std::unique_ptr<BoundedDim> bounded;
   // The tensor that this one has turned out to be, once the graph has run.
   Tensor stands_for;
 
@@ -86,7 +86,8 @@ struct TensorImpl {
   const Shape& sizes() const { return geometry.sizes; }
   int64_t rank() const { return geometry.rank(); }
   ir::TensorType type() const;
-  // The first element. A compiled call may still owe writes to it; see `Settle` in capture/tape.h.
+  // The first element. A compiled call may still owe writes to it; see `Materialize` in
+  // capture/tape.h.
   std::byte* data() const {
     if (storage->has_shrunk) [[unlikely]]
       RequireWithinStorage();

@@ -137,16 +137,17 @@ Types InferByExpanding(const Signature& signature) {
   return types;
 }
 
-std::optional<Risk> FindRisk(const Signature& signature) {
+std::optional<FailureCause> FindFailureCause(const Signature& signature) {
   CheckFinder finder;
   const Call call = finder.Placeholders(signature);
   finder.Apply(call.op(), call.inputs(), call.attrs());
   if (!finder.can_fail()) return std::nullopt;
-  Risk risk{.calls_host = finder.calls_host()};
+  FailureCause failure_cause{.calls_host = finder.calls_host()};
   for (size_t i = 0; i < call.count(); ++i) {
-    if (finder.IsChecked(call.input(i))) risk.checked_operands.push_back(static_cast<int64_t>(i));
+    if (finder.IsChecked(call.input(i)))
+      failure_cause.checked_operands.push_back(static_cast<int64_t>(i));
   }
-  return risk;
+  return failure_cause;
 }
 
 SavedValues FindSavedValues(const Signature& signature, const Types& results,

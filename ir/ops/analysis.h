@@ -9,12 +9,12 @@ namespace lamina::ir {
 Types InferByExpanding(const Signature& signature);
 
 // Why an op may raise when it runs, as an index out of range does.
-struct Risk {
+struct FailureCause {
   Dims checked_operands;    // Those whose values decide it.
   bool calls_host = false;  // A host function may throw for any reason.
 };
 // Absent if the op cannot raise.
-std::optional<Risk> FindRisk(const Signature& signature);
+std::optional<FailureCause> FindFailureCause(const Signature& signature);
 
 // The bytes of the largest value that a composite stores on the way to its results.
 int64_t LargestTemporary(const Signature& signature);

@@ -82,7 +82,8 @@ Tensor ShareArray(py::array array) {
 py::array ToArray(const Tensor& tensor) {
   Require(tensor->device().is_cpu(), ErrorKind::kType, "can't convert a tensor on ",
           tensor->device(), " to NumPy; use Tensor.cpu() to copy it to host memory first");
-  frontend::Settle(*tensor, frontend::Access::kReadAndWrite, "NumPy takes the memory of a tensor");
+  frontend::Materialize(*tensor, frontend::Access::kReadAndWrite,
+                        "NumPy takes the memory of a tensor");
   const DType dtype = tensor->dtype();
   Dims strides = Evaluate(tensor->geometry.strides);
   for (int64_t& stride : strides) stride *= ItemSize(dtype);

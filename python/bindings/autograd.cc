@@ -45,7 +45,7 @@ class FunctionNode : public frontend::Node {
   }
 
   std::string name() const override { return name_; }
-  bool is_opaque() const override { return true; }
+  bool is_reentrant() const override { return true; }
   const py::function& function() const { return backward_; }
 
   Tensors Backward(Tensors grads, const frontend::NeedsGrad& /*needs*/) override {
@@ -204,7 +204,7 @@ void BindAutograd(py::module_& module) {
   module.def("has_saved_tensor_hooks", [] { return CurrentModes().saved_tensor_hooks != nullptr; });
   module.def("refuse_staging", [](const std::string& reason) {
     frontend::Tape* tape = CurrentModes().tape;
-    if (tape != nullptr && tape->IsTrying()) tape->Break(reason);
+    if (tape != nullptr && tape->InSpeculativeTrace()) tape->Break(reason);
   });
 }
 

@@ -61,7 +61,7 @@ Sizes ReadEach(py::handle sequence) {
   return sizes;
 }
 
-template <auto kGet, auto kUnwrap = UnwrapPadded>
+template <auto kGet, auto kUnwrap = UnwrapBounded>
 PyObject* Getter(PyObject* self, void* name) {
   return Guarded([&]() -> py::object {
     if (IsOverridden({&self, 1})) [[unlikely]]
@@ -128,7 +128,7 @@ bool IsTensor(py::handle object) {
 
 const Tensor& Unwrap(py::handle object) {
   Tensor& tensor = TensorIn(object);
-  if (tensor->padding || tensor->stands_for) [[unlikely]] {
+  if (tensor->bounded || tensor->stands_for) [[unlikely]] {
     Tensor resolved = frontend::Resolved(tensor);
     if (tensor->host_object == object.ptr()) tensor->host_object = nullptr;
     if (resolved->host_object == nullptr) resolved->host_object = object.ptr();
@@ -137,17 +137,17 @@ const Tensor& Unwrap(py::handle object) {
   return tensor;
 }
 
-const Tensor& UnwrapPadded(py::handle object) {
+const Tensor& UnwrapBounded(py::handle object) {
   const Tensor& tensor = TensorIn(object);
-  return tensor->padding && frontend::IsOpaque(*tensor) ? tensor : Unwrap(object);
+  return tensor->bounded && frontend::HasPendingSize(*tensor) ? tensor : Unwrap(object);
 }
 
-Tensor AsPaddedOperand(py::handle object, std::string_view function) {
-  return IsTensor(object) ? UnwrapPadded(object) : AsOperand(object, function);
+Tensor AsBoundedOperand(py::handle object, std::string_view function) {
+  return IsTensor(object) ? UnwrapBounded(object) : AsOperand(object, function);
 }
 
-const Tensor& AsPaddedTensor(py::handle object) {
-  return IsTensor(object) ? UnwrapPadded(object) : AsTensor(object);
+const Tensor& AsBoundedTensor(py::handle object) {
+  return IsTensor(object) ? UnwrapBounded(object) : AsTensor(object);
 }
 
 const Tensor& AsTensor(py::handle object) {

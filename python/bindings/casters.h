@@ -20,9 +20,9 @@ bool IsTensor(py::handle object);
 // The object must be a tensor. If its size depends on data that is pending, the graph breaks.
 const Tensor& Unwrap(py::handle object);
 // For the few functions that can take such a tensor as it is; see frontend/bounded/bounded_size.h.
-const Tensor& UnwrapPadded(py::handle object);
-const Tensor& AsPaddedTensor(py::handle object);
-Tensor AsPaddedOperand(py::handle object, std::string_view function);
+const Tensor& UnwrapBounded(py::handle object);
+const Tensor& AsBoundedTensor(py::handle object);
+Tensor AsBoundedOperand(py::handle object, std::string_view function);
 // Gives the tensor's one Python object, making it if there is none. Null becomes None.
 py::object Wrap(Tensor tensor);
 

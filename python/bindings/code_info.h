@@ -22,7 +22,7 @@ enum class Gate : uint8_t {
   kIterate,  // The last is an iterator.
   kUpdate,   // The first is mutable, and no tensor.
   kCell,     // Other code can see the cell.
-  kRepeat,   // Never, but a trial counts it.
+  kRepeat,   // Never, but a speculative trace counts it.
 };
 
 // Positions are among `Frame::slots`.

@@ -62,8 +62,8 @@ void BindDistributed(py::module_& parent) {
   module.attr("self_group") = distributed::kSelfGroup;
   module.attr("job_group") = distributed::kJobGroup;
   module.def("start", Start);
-  module.def("settle", [](std::string_view reason) {
-    if (frontend::Tape* tape = frontend::CurrentModes().tape) tape->SettleEffects(reason);
+  module.def("flush_effects", [](std::string_view reason) {
+    if (frontend::Tape* tape = frontend::CurrentModes().tape) tape->FlushEffects(reason);
   });
   module.def("join", Join);
   module.def("fail", distributed::FailJob, py::call_guard<frontend::Unlocked>());

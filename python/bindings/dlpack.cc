@@ -94,7 +94,8 @@ void DestroyCapsule(PyObject* capsule) {
 
 template <typename Managed>
 py::capsule Lend(const Tensor& tensor, bool is_copy) {
-  frontend::Settle(*tensor, frontend::Access::kReadAndWrite, "DLPack takes the memory of a tensor");
+  frontend::Materialize(*tensor, frontend::Access::kReadAndWrite,
+                        "DLPack takes the memory of a tensor");
   Managed& record = (new Loan<Managed>(*tensor))->record();
   if constexpr (kIsVersioned<Managed>) {
     record.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};

@@ -35,7 +35,7 @@ std::optional<bool> FindReader(PyObject* callee) {
 bool MayHoldStandIn(PyObject* object, int depth) {
   constexpr Py_ssize_t kMostItems = 64;
   if (object == nullptr) return false;
-  if (IsTensor(object)) return frontend::IsUndecided(*UnwrapPadded(object));
+  if (IsTensor(object)) return frontend::IsUndecided(*UnwrapBounded(object));
   if (depth == 0) return false;
   if (PyDict_Check(object)) return PyDict_GET_SIZE(object) > 0;
   if (!PyList_Check(object) && !PyTuple_Check(object)) return PyIter_Check(object) != 0;

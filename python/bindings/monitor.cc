@@ -46,7 +46,8 @@ py::tuple Listed(Operands operands) {
 void JudgeEffect(RunningCall& call, Frame frame, const Instruction& instruction,
                  Operands operands) {
   Tape& tape = call.tape;
-  if (instruction.gate == Gate::kRepeat && tape.IsTrying() && ++call.repeats > kMostRepeats)
+  if (instruction.gate == Gate::kRepeat && tape.InSpeculativeTrace() &&
+      ++call.repeats > kMostRepeats)
     tape.Break(Str("a Python loop in it runs more than ", kMostRepeats, " times"));
   PyObject* top = instruction.follows_maker ? frame.slots()[instruction.end - 1] : nullptr;
   const bool is_new = top != nullptr && Py_REFCNT(top) == 1 && FreshObjects::MayChange(top);
@@ -198,7 +199,7 @@ py::object Speculate(const py::function& work) {
     if (was_on) PyGC_Enable();
   });
   py::object result;
-  call.tape.Try([&] {
+  call.tape.TraceSpeculatively([&] {
     if (!AcquireTool(call)) call.tape.Break("what its Python does cannot be watched");
     call.repeats = 0;
     result = work();
@@ -228,7 +229,7 @@ void ForgetOtherThreads() {
 void BindStandIns(py::module_& monitor) {
   monitor.def("add_stand_in", [](py::handle tensor, const py::list& special_options) {
     RunningCall& call = TheCall();
-    AsPaddedTensor(tensor);
+    AsBoundedTensor(tensor);
     call.stand_ins.Add(tensor);
     for (const py::handle option : special_options) call.stand_ins.KeepOption(option);
     call.deciding_flush = call.tape.flush_count();
@@ -236,11 +237,11 @@ void BindStandIns(py::module_& monitor) {
   monitor.def("stand_ins", [] { return TheCall().stand_ins.Alive(); });
   monitor.def("special_options", [] { return TheCall().stand_ins.options(); });
   monitor.def("is_undecided", [](py::handle object) {
-    return IsTensor(object) && frontend::IsUndecided(*UnwrapPadded(object));
+    return IsTensor(object) && frontend::IsUndecided(*UnwrapBounded(object));
   });
   monitor.def("is_older", [](py::handle a, py::handle b) {
-    const int64_t serial = AsPaddedTensor(a)->storage->serial();
-    return serial < AsPaddedTensor(b)->storage->serial();
+    const int64_t serial = AsBoundedTensor(a)->storage->serial();
+    return serial < AsBoundedTensor(b)->storage->serial();
   });
   monitor.def("decide", [](const Tensor& tensor) {
     if (tensor->storage->is_carried)

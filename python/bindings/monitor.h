@@ -1,9 +1,9 @@
 // Watches the Python of a compiled call, instruction by instruction, through `sys.monitoring`.
 //
-// It is on only while that matters: while the call is ahead of an op that may fail or in a trial,
-// while a tensor stands in for one that is yet to be chosen, and while replay learns what a call
-// reads. It sees each instruction's operands, and passes those that may have an effect to the
-// rules in python/lamina/_capture/_speculation.
+// It is on only while that matters: while the call is ahead of an op that may fail or in a
+// speculative trace, while a tensor stands in for one that is yet to be chosen, and while replay
+// learns what a call reads. It sees each instruction's operands, and passes those that may have an
+// effect to the rules in python/lamina/_capture/_speculation.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -39,8 +39,8 @@ ir::Attr ReadAttr(ir::AttrKind kind, py::handle value) {
 
 frontend::Tensors ApplyTo(const ir::OpDef& op, std::span<PyObject* const> arguments,
                           PyObject* target) {
-  auto [operands, attrs] = ReadArguments(op, arguments, AsPaddedOperand);
-  const Tensor out = target == nullptr ? nullptr : AsPaddedTensor(target);
+  auto [operands, attrs] = ReadArguments(op, arguments, AsBoundedOperand);
+  const Tensor out = target == nullptr ? nullptr : AsBoundedTensor(target);
   return frontend::Apply(op, std::move(operands), attrs, out);
 }
 

@@ -63,7 +63,7 @@ void BindTracing(py::module_& module) {
              return tracer.Argument(std::move(name), StructureOf(value));
            })
       .def("output",
-           [](Tracer& tracer, py::handle tensor) { return tracer.Output(AsPaddedTensor(tensor)); })
+           [](Tracer& tracer, py::handle tensor) { return tracer.Output(AsBoundedTensor(tensor)); })
       .def("constant",
            [](Tracer& tracer, py::handle value) {
              return tracer.Add({.kind = StepKind::kConstant, .value = StructureOf(value)});
@@ -85,7 +85,7 @@ void BindTracing(py::module_& module) {
       .def("difference", frontend::FindDifference)
       .def("difference_on_arguments", frontend::FindDifferenceOnArguments);
   module.def("has_dynamic_sizes",
-             [](py::handle tensor) { return !AsPaddedTensor(tensor)->geometry.is_static(); });
+             [](py::handle tensor) { return !AsBoundedTensor(tensor)->geometry.is_static(); });
   module.def("trace", [](py::handle body, frontend::DecisionLog& log, bool fills_caches) {
     const frontend::Override running(RunningTrace(), log.serial());
     return std::make_shared<TracedCall>(Tracer::Trace(

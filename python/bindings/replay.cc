@@ -10,13 +10,13 @@
 namespace lamina::python {
 namespace {
 
-using frontend::Recipe;
 using frontend::Recorder;
+using frontend::ReplayPlan;
 
 // Why a call was not replayed.
 enum Miss : uint8_t {
   kOtherState,
-  kOtherVariables,  // All else is as the recipe needs it.
+  kOtherVariables,  // All else is as the replay plan needs it.
   kFailed,          // After `reserve` has returned true.
 };
 
@@ -54,25 +54,25 @@ bool AreClaimed(const frontend::Tensors& tensors, frontend::Access access) {
 }
 
 // Gives a `Miss`, or a list of the result's tensors and then the picks.
-py::object Replay(Guards& guards, const Recipe& recipe, py::handle root, py::handle reserve) {
+py::object Replay(Guards& guards, const ReplayPlan& plan, py::handle root, py::handle reserve) {
   // Only a traced call lets a signal's handler into a loop.
-  if (recipe.has_loop && HasSignalHandlers()) return py::int_(+kOtherState);
+  if (plan.has_loop && HasSignalHandlers()) return py::int_(+kOtherState);
   Guards::Found found;
   if (guards.Check(root, found)) return py::int_(+kOtherState);
   frontend::Tensors tensors = TensorsOf(found);
   using enum frontend::Access;
-  if (AreClaimed(tensors, recipe.writes.empty() ? kRead : kReadAndWrite) ||
+  if (AreClaimed(tensors, plan.writes.empty() ? kRead : kReadAndWrite) ||
       HasGradientWithState(tensors))
     return py::int_(+kOtherState);
-  std::optional<frontend::Outside> outside = recipe.precondition.Match(std::move(tensors));
+  std::optional<frontend::Outside> outside = plan.precondition.Match(std::move(tensors));
   if (!outside) return py::int_(+kOtherState);
-  if (!recipe.Takes(found.variables)) return py::int_(+kOtherVariables);
+  if (!plan.Takes(found.variables)) return py::int_(+kOtherVariables);
   if (!reserve.is_none()) {
     py::list variables;
     for (const Number value : found.variables) variables.append(FromNumber(value));
     if (!reserve(found.picks, variables).cast<bool>()) return py::int_(+kOtherState);
   }
-  std::optional<frontend::Tensors> results = recipe.Replay(*std::move(outside), found.variables);
+  std::optional<frontend::Tensors> results = plan.Replay(*std::move(outside), found.variables);
   if (!results) return py::int_(+kFailed);
   py::list values(results->size() + found.picks.size());
   size_t next = 0;
@@ -126,7 +126,7 @@ void BindReplay(py::module_& module) {
       .def("find", Find)
       .def("check", Check)
       .def("first_replaced", [](const Guards& guards) { return guards.FirstReplaced(); });
-  const py::class_<Recipe> opaque_recipe(replay, "Recipe", MadeOnlyByTheCore());
+  const py::class_<ReplayPlan> plan_class(replay, "ReplayPlan", MadeOnlyByTheCore());
   py::class_<Recorder>(replay, "Recorder", MadeOnlyByTheCore())
       .def("call",
            [](Recorder& recorder, const py::function& body) {
@@ -138,11 +138,11 @@ void BindReplay(py::module_& module) {
              return py::make_tuple(frontend::At(recorder.line()), recorder.reason());
            })
       .def("finish",
-           [](Recorder& recorder, const frontend::Tensors& results, const Recipe* earlier) {
+           [](Recorder& recorder, const frontend::Tensors& results, const ReplayPlan* earlier) {
              DeclineGradientsWithState(recorder);
-             std::optional<Recipe> recipe = recorder.Finish(results);
-             if (recipe && earlier != nullptr && !recipe->LearnVariables(*earlier)) recipe.reset();
-             return recipe;
+             std::optional<ReplayPlan> plan = recorder.Finish(results);
+             if (plan && earlier != nullptr && !plan->LearnVariables(*earlier)) plan.reset();
+             return plan;
            });
 
   replay.def("with_signals_held", [](const py::function& work) {

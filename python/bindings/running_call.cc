@@ -41,7 +41,7 @@ RunningCall* RunningCall::Active() {
 }
 
 bool RunningCall::HidesIdentities() {
-  return tape.choices().hide_identities() || (tape.IsTrying() && !stand_ins.empty());
+  return tape.choices().hide_identities() || (tape.InSpeculativeTrace() && !stand_ins.empty());
 }
 
 void RunningCall::ReplaceStaleStandIns(Frame innermost) {
@@ -54,17 +54,17 @@ bool RunningCall::NeedsWatching() {
 
 FreshObjects RunningCall::Fresh() {
   if (fresh_in_arm) return FreshObjects(fresh_in_arm);
-  // What was made before the latest risk is not taken back if that one fails.
-  if (fresh_risk != tape.risk() || fresh.size() > kMostFresh) {
-    fresh_risk = tape.risk();
+  // What was made before the latest fallible op is not taken back if that one fails.
+  if (fresh_since_op != tape.latest_fallible_op() || fresh.size() > kMostFresh) {
+    fresh_since_op = tape.latest_fallible_op();
     fresh.clear();
   }
   return FreshObjects(fresh);
 }
 
-// A trial frees nothing from before it, so what runs in one is never a finalizer.
+// A speculative trace frees nothing from before it, so what runs in one is never a finalizer.
 bool RunningCall::IsFinalizing() const {
-  if (tape.IsTrying()) return false;
+  if (tape.InSpeculativeTrace()) return false;
   for (Frame frame = Frame::Current(); frame && frame != root; frame = frame.caller()) {
     if (IsFinalizer(frame)) return true;
   }

@@ -35,12 +35,12 @@ struct RunningCall {
   frontend::Tape& tape;
   Frame root = Frame::Current();  // The caller's.
   bool has_tool = false;          // Whether it has acquired the `MonitoringTool`.
-  int64_t repeats = 0;            // Iterations of Python's loops in the present trial.
+  int64_t repeats = 0;            // Iterations of Python's loops in the present speculative trace.
   int64_t starts = 0;             // Of functions, while it had the tool.
 
-  pybind11::handle fresh_in_arm;  // In a trial: the table of the innermost arm.
-  pybind11::dict fresh;           // Otherwise: that of what was made since `fresh_risk`.
-  int64_t fresh_risk = 0;
+  pybind11::handle fresh_in_arm;  // In a speculative trace: the table of the innermost arm.
+  pybind11::dict fresh;           // Otherwise: that of what was made since `fresh_since_op`.
+  int64_t fresh_since_op = 0;
 
   StandIns stand_ins;
   int64_t deciding_flush = 0;

@@ -50,7 +50,7 @@ bool MustWait() {
   if (call == nullptr) return false;
   // A function that is marked as pure may hold a lock, or be about to switch a mode back.
   const Frame frame = Frame::Current();
-  return call->tape.IsHeldHere() || call->tape.IsTrying() || call->IsOutside(frame) ||
+  return call->tape.IsHeldHere() || call->tape.InSpeculativeTrace() || call->IsOutside(frame) ||
          (frame && MarkOf(frame.code()) == CodeMark::kPure);
 }
 

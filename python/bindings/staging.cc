@@ -19,8 +19,9 @@ Tape& CurrentTape() {
   return *CurrentModes().tape;
 }
 
-Tape& TapeOfTrial() {
-  Require(CurrentTape().IsTrying(), ErrorKind::kRuntime, "no trial is running");
+Tape& SpeculativeTape() {
+  Require(CurrentTape().InSpeculativeTrace(), ErrorKind::kRuntime,
+          "no speculative trace is running");
   return CurrentTape();
 }
 
@@ -45,7 +46,7 @@ PyMethodDef hooks[] = {
     {"is_speculating", IsSpeculatingHook, METH_NOARGS}, {"is_pending", IsPendingHook, METH_O}, {}};
 
 Tensor Choose(const Tensor& selector, const frontend::Tensors& options) {
-  TapeOfTrial();
+  SpeculativeTape();
   const bool is_flag = selector->dtype() == DType::kBool && options.size() == 2;
   const auto is_alike = [&](const Tensor& option) { return option->type() == options[0]->type(); };
   Require(selector->rank() == 0 && (is_flag || selector->dtype() == DType::kInt64) &&
@@ -55,7 +56,7 @@ Tensor Choose(const Tensor& selector, const frontend::Tensors& options) {
 }
 
 bool RecordLoop(Loop& loop, const py::function& body) {
-  return loop.Record(TapeOfTrial(), [&] {
+  return loop.Record(SpeculativeTape(), [&] {
     using Changes = std::vector<std::pair<OptionalTensor, Tensor>>;
     const auto [condition, changes] = body().cast<std::pair<Tensor, Changes>>();
     Loop::Iteration iteration{condition};
@@ -65,24 +66,26 @@ bool RecordLoop(Loop& loop, const py::function& body) {
   });
 }
 
-void BindTrials(py::module_& staging) {
+void BindSpeculativeTraces(py::module_& staging) {
   staging.def("call_under", [](const Tensor& flag, bool holds, const py::function& arm) {
     py::object result;
-    frontend::RecordArm(TapeOfTrial(), flag, holds, [&] { result = arm(); });
+    frontend::RecordArm(SpeculativeTape(), flag, holds, [&] { result = arm(); });
     return result;
   });
   staging.def("truth", frontend::Truth);
   staging.def("choose", Choose);
   py::class_<Loop>(staging, "Loop", MadeOnlyByTheCore())
       .def("carry",
-           [](Loop& loop, const Tensor& initial) { return loop.Carry(TapeOfTrial(), initial); })
+           [](Loop& loop, const Tensor& initial) { return loop.Carry(SpeculativeTape(), initial); })
       .def("record", RecordLoop);
   staging.def("new_loop",
-              [](const Tensor& flag) { return Loop(TapeOfTrial(), frontend::Truth(flag)); });
+              [](const Tensor& flag) { return Loop(SpeculativeTape(), frontend::Truth(flag)); });
 }
 
 void BindErrorOrder(py::module_& staging) {
-  staging.def("risk", [] { return CurrentModes().tape == nullptr ? 0 : CurrentTape().risk(); });
+  staging.def("latest_fallible_op", [] {
+    return CurrentModes().tape == nullptr ? 0 : CurrentTape().latest_fallible_op();
+  });
   staging.def("before_irreversible", [](const std::string& action) {
     if (Tape* tape = CurrentModes().tape) tape->BeforeIrreversible(action);
   });
@@ -93,7 +96,7 @@ void BindErrorOrder(py::module_& staging) {
                               }});
   });
   staging.def("raise_later", [](const std::string& summary, py::function raise) {
-    frontend::RaiseLater(TapeOfTrial(), summary, [raise = std::move(raise)] { raise(); });
+    frontend::RaiseLater(SpeculativeTape(), summary, [raise = std::move(raise)] { raise(); });
   });
   staging.def("add_traceback", AddTraceback);
 }
@@ -103,7 +106,7 @@ void BindErrorOrder(py::module_& staging) {
 Tensor Changeable(const Tensor& tensor) {
   Tensor chosen = frontend::Chosen(tensor);
   Tape* tape = CurrentModes().tape;
-  if (tape != nullptr && tape->IsTrying() && tape->IsBeforeScope(*chosen->storage))
+  if (tape != nullptr && tape->InSpeculativeTrace() && tape->IsBeforeScope(*chosen->storage))
     tape->Break("it changes the shape, memory, gradient or hooks of a tensor from outside it");
   if (tape != nullptr) tape->NoteChange(chosen);
   return chosen;
@@ -118,7 +121,7 @@ void BindStaging(py::module_& module) {
   staging.def("break_graph", [](const std::string& reason) {
     if (Tape* tape = CurrentModes().tape) tape->Break(reason);
   });
-  BindTrials(staging);
+  BindSpeculativeTraces(staging);
   BindErrorOrder(staging);
 }
 

@@ -149,7 +149,7 @@ void StandIns::Replace(py::handle nearby, Frame innermost) {
   for (const py::weakref& reference : std::exchange(pending_, {})) {
     py::object stand_in = reference();
     if (stand_in.is_none()) continue;
-    py::object chosen = Wrap(UnwrapPadded(stand_in));
+    py::object chosen = Wrap(UnwrapBounded(stand_in));
     if (chosen.is(stand_in)) continue;
     replacer.Add(stand_in.ptr(), std::move(chosen));
     replaced_.push_back(std::move(stand_in));

@@ -13,14 +13,14 @@ using frontend::Geometry;
 using frontend::Storage;
 
 Storage& StorageOf(const Tensor& tensor) {
-  frontend::SettleMemory(*tensor);
+  frontend::MaterializeMemory(*tensor);
   return *tensor->storage;
 }
 
 // With memory that is current, and that no graph has yet to read.
-std::shared_ptr<Storage> Settled(const Tensor& tensor, std::string_view reason) {
-  frontend::SettleMemory(*tensor);
-  frontend::Settle(*tensor, frontend::Access::kReadAndWrite, reason);
+std::shared_ptr<Storage> Materialized(const Tensor& tensor, std::string_view reason) {
+  frontend::MaterializeMemory(*tensor);
+  frontend::Materialize(*tensor, frontend::Access::kReadAndWrite, reason);
   return tensor->storage;
 }
 
@@ -55,7 +55,7 @@ bool IsResizable(const Storage& storage) {
 
 void Resize(const Tensor& tensor, int64_t bytes) {
   Require(bytes >= 0, ErrorKind::kRuntime, "a storage cannot have ", bytes, " bytes");
-  const std::shared_ptr<Storage> storage = Settled(tensor, "it resizes a storage");
+  const std::shared_ptr<Storage> storage = Materialized(tensor, "it resizes a storage");
   if (bytes == storage->bytes()) return;
   Require(IsResizable(*storage), ErrorKind::kRuntime,
           "Trying to resize storage that is not resizable: its memory is shared with a file, "
@@ -70,7 +70,8 @@ void Share(const Tensor& tensor) {
           "only memory on the CPU can be shared between processes, but this is on ",
           tensor->device());
   if (frontend::SharedDescriptor(StorageOf(tensor)) >= 0) return;
-  const std::shared_ptr<Storage> storage = Settled(tensor, "it moves a tensor to shared memory");
+  const std::shared_ptr<Storage> storage =
+      Materialized(tensor, "it moves a tensor to shared memory");
   Require(storage->exports == 0, ErrorKind::kRuntime,
           "the tensor cannot move to shared memory while a NumPy array or another library shows "
           "its present memory; delete that, or share a clone");
@@ -89,7 +90,7 @@ class PartOfStorage : public frontend::ForeignMemory {
 };
 
 Tensor Part(const Tensor& tensor, int64_t start, int64_t bytes) {
-  const std::shared_ptr<Storage> whole = Settled(tensor, "it takes a slice of a storage");
+  const std::shared_ptr<Storage> whole = Materialized(tensor, "it takes a slice of a storage");
   Require(start >= 0 && bytes >= 0 && bytes <= whole->bytes() - start, ErrorKind::kIndex,
           "a storage of ", whole->bytes(), " bytes has no ", bytes, " from ", start);
   return frontend::Borrow(DType::kUInt8, Geometry::RowMajor({bytes}), whole->device(),

@@ -51,7 +51,7 @@ frontend::IndexItem ReadItem(py::handle item) {
     const auto* slice = reinterpret_cast<PySliceObject*>(item.ptr());
     return ir::Range{ReadEnd(slice->start), ReadEnd(slice->stop), ReadBound(slice->step)};
   }
-  if (IsTensor(item)) return UnwrapPadded(item);
+  if (IsTensor(item)) return UnwrapBounded(item);
   if (IsSymbolicInteger(item)) return AsSize(item);
   if (PyBool_Check(item.ptr())) {
     const bool value = item.ptr() == Py_True;
@@ -79,7 +79,7 @@ Tensor ReadAssigned(py::handle value, const frontend::TensorImpl& target) {
   if (IsSequence(value) && !IsTensor(value))
     return AsTensor(
         Function("conversion", "assigned_tensor")(value, target.dtype(), target.device()));
-  Tensor assigned = AsPaddedOperand(value, "__setitem__");
+  Tensor assigned = AsBoundedOperand(value, "__setitem__");
   if (assigned->is_number()) Function("support", "require_storable")(value, target.dtype());
   return assigned;
 }

@@ -108,7 +108,7 @@ Tensor DataOf(const Tensor& tensor) {
 
 void AssignData(const Tensor& self, const Tensor& data) {
   const Tensor tensor = Changeable(self);
-  frontend::SettleMemory(*data);
+  frontend::MaterializeMemory(*data);
   Require(IsFloatOrComplex(data->dtype()) || !frontend::RequiresGrad(tensor), ErrorKind::kRuntime,
           "data set to a tensor that requires gradients must be floating point, but got ",
           data->dtype());
@@ -133,9 +133,9 @@ Geometry DenseGeometry(const Shape& sizes, const std::optional<Dims>& order) {
 
 template <auto kReshape>
 Tensor ReshapeWith(py::handle object, const Shape& shape) {
-  const Tensor tensor = AsPaddedTensor(object);
-  if (!frontend::KeepsPaddedRows(*tensor, shape)) return kReshape(Tensor(AsTensor(object)), shape);
-  return frontend::Padded(kReshape(tensor, shape), tensor->padding->selection, 0);
+  const Tensor tensor = AsBoundedTensor(object);
+  if (!frontend::KeepsBoundedRows(*tensor, shape)) return kReshape(Tensor(AsTensor(object)), shape);
+  return frontend::WithBoundedSize(kReshape(tensor, shape), tensor->bounded->bounded_size, 0);
 }
 
 py::object AsSubclass(const Tensor& tensor, const py::type& type) {
@@ -151,7 +151,8 @@ py::object AsSubclass(const Tensor& tensor, const py::type& type) {
 void DefineMembers(TypeEditor type) {
   using frontend::Chosen;
   type.Property(
-      "requires_grad", [](py::handle self) { return frontend::RequiresGrad(AsPaddedTensor(self)); },
+      "requires_grad",
+      [](py::handle self) { return frontend::RequiresGrad(AsBoundedTensor(self)); },
       [](const Tensor& self, bool wanted) {
         if (wanted != frontend::RequiresGrad(self))
           frontend::SetRequiresGrad(Changeable(self), wanted);
@@ -165,24 +166,25 @@ void DefineMembers(TypeEditor type) {
   type.Property("_base", [](const Tensor& self) { return self->base; });
   type.Property("_version", [](const Tensor& self) { return self->storage->version; });
   type.Method("_strides", [](const Tensor& self) {
-    frontend::SettleStrides(*self);
+    frontend::MaterializeStrides(*self);
     return self->geometry.strides;
   });
   type.Method("storage_offset", [](const Tensor& self) {
-    frontend::SettleMemory(*self);
+    frontend::MaterializeMemory(*self);
     return self->geometry.offset;
   });
   type.Method("numel", [](const Tensor& self) { return self->geometry.count(); });
   type.Method("data_ptr", [](const Tensor& self) {
-    frontend::Settle(*self, frontend::Access::kRead, "Python asks for the address of a tensor");
+    frontend::Materialize(*self, frontend::Access::kRead,
+                          "Python asks for the address of a tensor");
     if (self->device().is_meta())  // As if its storage began at address 0.
       return static_cast<uintptr_t>(self->geometry.offset.value() * ItemSize(self->dtype()));
     return reinterpret_cast<uintptr_t>(self->data());
   });
   type.Method("detach", [](py::handle object) {
-    const Tensor self = AsPaddedTensor(object);
-    if (!self->padding || self->padding->dim != 0) return WithoutDerivatives(AsTensor(object));
-    return frontend::Padded(WithoutDerivatives(self), self->padding->selection, 0);
+    const Tensor self = AsBoundedTensor(object);
+    if (!self->bounded || self->bounded->dim != 0) return WithoutDerivatives(AsTensor(object));
+    return frontend::WithBoundedSize(WithoutDerivatives(self), self->bounded->bounded_size, 0);
   });
   type.Method("detach_", [](const Tensor& self) {
     const Tensor tensor = Changeable(self);
@@ -201,12 +203,12 @@ void DefineMembers(TypeEditor type) {
   });
   type.Method("__getitem__", [](py::handle self, py::handle index) {
     std::vector<frontend::IndexItem> items = ReadIndex(index);
-    return frontend::GetItem(AsPaddedTensor(self), std::move(items));
+    return frontend::GetItem(AsBoundedTensor(self), std::move(items));
   });
   type.Method("__setitem__", [](py::handle self, py::handle index, py::handle value) {
     std::vector<frontend::IndexItem> items = ReadIndex(index);
-    Tensor assigned = ReadAssigned(value, *Tensor(AsPaddedTensor(self)));
-    frontend::SetItem(AsPaddedTensor(self), std::move(items), std::move(assigned));
+    Tensor assigned = ReadAssigned(value, *Tensor(AsBoundedTensor(self)));
+    frontend::SetItem(AsBoundedTensor(self), std::move(items), std::move(assigned));
   });
 }
 
@@ -234,7 +236,7 @@ void BindTensor(py::module_& module) {
   module.def(
       "is_dense",
       [](const Tensor& tensor, const std::optional<Dims>& order) {
-        frontend::SettleStrides(*tensor);
+        frontend::MaterializeStrides(*tensor);
         return ir::IsDense(tensor->sizes(), tensor->geometry.strides,
                            CheckedOrder(order, tensor->rank()));
       },
@@ -253,19 +255,19 @@ void BindTensor(py::module_& module) {
                return frontend::AsStrided(tensor, {shape, strides, offset});
              });
   module.def("become_view", [](const Tensor& tensor, const Tensor& view) {
-    frontend::SettleMemory(*tensor);
+    frontend::MaterializeMemory(*tensor);
     frontend::BecomeView(Changeable(tensor), view);
   });
   module.def("nonzero",
-             [](py::handle tensor) { return frontend::Nonzero(AsPaddedTensor(tensor)); });
+             [](py::handle tensor) { return frontend::Nonzero(AsBoundedTensor(tensor)); });
   module.def("have_same_shape", [](py::handle a, py::handle b) {
-    const Tensor first = AsPaddedTensor(a);
-    return frontend::HaveSameShape(first, AsPaddedTensor(b));
+    const Tensor first = AsBoundedTensor(a);
+    return frontend::HaveSameShape(first, AsBoundedTensor(b));
   });
   module.def("known_sizes", [](py::handle object) {
-    const Tensor& tensor = AsPaddedTensor(object);
+    const Tensor& tensor = AsBoundedTensor(object);
     Shape sizes = tensor->sizes();
-    if (tensor->padding) sizes[tensor->padding->dim] = -1;
+    if (tensor->bounded) sizes[tensor->bounded->dim] = -1;
     return sizes;
   });
   module.def("mark_constant", [](const Tensor& tensor) { tensor->storage->follows_data = true; });

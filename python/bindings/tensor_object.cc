@@ -56,7 +56,7 @@ bool HandOverToTensor(PyObject* object) {
   _Py_NewReference(object);
   if (PyObject_GC_IsTracked(object) == 0) PyObject_GC_Track(object);
   fields.tensor->release_host_object = Release;
-  fields.keeper = std::exchange(fields.tensor, nullptr);
+  fields.owner = std::exchange(fields.tensor, nullptr);
   return true;
 }
 
@@ -71,7 +71,7 @@ void Destroy(PyObject* object) {
   if (fields.weak_references != nullptr) PyObject_ClearWeakRefs(object);
   ClearAttributes(object);
   std::destroy_at(&fields.tensor);
-  std::destroy_at(&fields.keeper);
+  std::destroy_at(&fields.owner);
   PyTypeObject* type = Py_TYPE(object);
   type->tp_free(object);
   Py_DECREF(type);
@@ -160,7 +160,7 @@ py::object NewTensorObject(PyTypeObject* type, Tensor tensor) {
   if (object == nullptr) throw py::error_already_set();
   tensor->host_object = object;
   std::construct_at(&Fields(object).tensor, std::move(tensor));
-  std::construct_at(&Fields(object).keeper);
+  std::construct_at(&Fields(object).owner);
   return py::reinterpret_steal<py::object>(object);
 }
 
@@ -174,7 +174,7 @@ py::object ObjectOf(const Tensor& tensor) {
 }
 
 void TakeOwnership(TensorObject& object) {
-  object.tensor = std::exchange(object.keeper, {}).lock();
+  object.tensor = std::exchange(object.owner, {}).lock();
   object.tensor->release_host_object = nullptr;
   Py_DECREF(&object.ob_base);
 }

@@ -16,8 +16,8 @@ struct TensorObject {
   PyObject ob_base;
   PyObject* attributes;
   PyObject* weak_references;
-  frontend::Tensor tensor;                     // Null while the object is kept.
-  std::weak_ptr<frontend::TensorImpl> keeper;  // Set only then.
+  frontend::Tensor tensor;                    // Null while the object is kept.
+  std::weak_ptr<frontend::TensorImpl> owner;  // Set only then.
 };
 
 // The classes `TensorBase`, and the one that results are made in. They are never freed.

@@ -152,8 +152,8 @@ uint32_t CudaBackend::library_settings() const {
   return bits;
 }
 
-std::unique_ptr<Recording> CudaBackend::Record(int parts,
-                                               const std::function<void(int, Stream&)>& enqueue) {
+std::unique_ptr<DeviceGraph> CudaBackend::Record(int parts,
+                                                 const std::function<void(int, Stream&)>& enqueue) {
   struct Restore {
     CudaStream*& current;
     CudaStream* previous;

@@ -36,8 +36,8 @@ class CudaBackend final : public Backend {
       const std::shared_ptr<const KernelImage>& image) override;
   std::shared_ptr<const LibraryPlan> Prepare(const LibraryCall& call) override;
   uint32_t library_settings() const override;
-  std::unique_ptr<Recording> Record(int parts,
-                                    const std::function<void(int, Stream&)>& enqueue) override;
+  std::unique_ptr<DeviceGraph> Record(int parts,
+                                      const std::function<void(int, Stream&)>& enqueue) override;
   bool can_record() const override { return can_record_; }
   std::string architecture() const override;
 

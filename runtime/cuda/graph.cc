@@ -7,10 +7,10 @@
 
 namespace lamina::runtime::cuda {
 
-class CaptureStream::Graph final : public Recording {
+class CaptureStream::Graph final : public DeviceGraph {
  public:
   explicit Graph(const Context& context) : context_(context) {}
-  // The driver keeps what enqueued replays still need.
+  // The driver keeps what enqueued launches still need.
   ~Graph() override {
     const ContextScope driver(context_, std::nothrow);
     if (driver && executable_ != nullptr) driver->GraphExecDestroy(executable_);
@@ -39,7 +39,7 @@ class CaptureStream::Graph final : public Recording {
     }
   }
 
-  void Replay(Stream& stream) override {
+  void Launch(Stream& stream) override {
     Check(ContextScope(context_)->GraphLaunch(executable_, CudaStream::From(stream).handle()),
           "launch a graph");
   }
@@ -56,7 +56,7 @@ class CaptureStream::Graph final : public Recording {
   std::vector<std::vector<KernelNode>> parts_;
 };
 
-std::unique_ptr<Recording> CaptureStream::Capture(
+std::unique_ptr<DeviceGraph> CaptureStream::Capture(
     int parts, const std::function<void(int, Stream&)>& enqueue) {
   const ContextScope driver(context());
   std::unique_lock lock(context().capture_mutex(), std::try_to_lock);

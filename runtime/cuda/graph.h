@@ -17,7 +17,7 @@ class CaptureStream final : public CudaStream {
   using CudaStream::CudaStream;
 
   // As `Backend::Record`, which makes this the current stream meanwhile.
-  std::unique_ptr<Recording> Capture(int parts, const std::function<void(int, Stream&)>& enqueue);
+  std::unique_ptr<DeviceGraph> Capture(int parts, const std::function<void(int, Stream&)>& enqueue);
 
   bool is_capturing() const override { return true; }
   void Launch(const CUDA_KERNEL_NODE_PARAMS& kernel, std::string_view name) override;

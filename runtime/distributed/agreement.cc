@@ -2,18 +2,18 @@
 
 #include <array>
 
-#include "runtime/distributed/signature.h"
+#include "runtime/distributed/fingerprint.h"
 
 namespace lamina::runtime::distributed {
 namespace {
 
-// Up to here, each rank sends its signature to every other, which is quicker than a tree.
+// Up to here, each rank sends its fingerprint to every other, which is quicker than a tree.
 constexpr int kMostRanksInOneHop = 8;
 
 // A rank's call, as it is sent to others.
 struct Card {
   Card() = default;
-  Card(const Collective& call, int rank) : hash(SignatureOf(call, rank).hash) {
+  Card(const Collective& call, int rank) : hash(FingerprintOf(call, rank).hash) {
     std::string text = Describe(call);
     // The line is at the end.
     if (text.size() >= description.size())
@@ -31,11 +31,11 @@ std::string DescribeMismatch(std::span<const int> ranks, std::span<const Card> c
   return Str("the ranks disagree on a collective:", ListByRank(ranks, calls));
 }
 
-// Adds up the ranks' signatures. Only after a mismatch do they gather their cards.
+// Adds up the ranks' fingerprints. Only after a mismatch do they gather their cards.
 class GroupAgreement final : public Agreement {
  public:
   GroupAgreement(const Group& group, const Collective& call)
-      : group_(group), call_(call), own_(SignatureOf(call, group.communicator.rank)) {
+      : group_(group), call_(call), own_(FingerprintOf(call, group.communicator.rank)) {
     const auto [handle, rank, size] = group.communicator;
     if (size > kMostRanksInOneHop) {
       CheckMpi(GetMpi().Iallreduce(&own_, &terms_.emplace_back(), 2, GetMpi().uint64, GetMpi().sum,
@@ -45,15 +45,15 @@ class GroupAgreement final : public Agreement {
     terms_.resize(size, own_);
     for (int peer = 0; peer < size; ++peer) {
       if (peer == rank) continue;
-      requests_.Receive(&terms_[peer], sizeof(Signature), peer, kSignatureTag, handle);
-      requests_.Send(&own_, sizeof(Signature), peer, kSignatureTag, handle);
+      requests_.Receive(&terms_[peer], sizeof(Fingerprint), peer, kFingerprintTag, handle);
+      requests_.Send(&own_, sizeof(Fingerprint), peer, kFingerprintTag, handle);
     }
   }
 
   std::optional<Verdict> Advance() override {
     if (!requests_.AreDone()) return std::nullopt;
-    Signature total;
-    for (const Signature& term : terms_)
+    Fingerprint total;
+    for (const Fingerprint& term : terms_)
       total = {total.hash + term.hash, total.balance + term.balance};
     if (total.hash == own_.hash * group_.members.size() && total.balance == 0)
       return Verdict{.peer = call_.peer};
@@ -67,8 +67,8 @@ class GroupAgreement final : public Agreement {
  private:
   const Group& group_;
   const Collective& call_;
-  Signature own_;
-  std::vector<Signature> terms_;
+  Fingerprint own_;
+  std::vector<Fingerprint> terms_;
   std::vector<Card> cards_;
   Requests requests_;
 };

@@ -1,5 +1,5 @@
-// The first phase of a collective: its ranks compare signatures. It ends only once all of them have
-// issued the call, and then all have the same verdict.
+// The first phase of a collective: its ranks compare fingerprints. It ends only once all of them
+// have issued the call, and then all have the same verdict.
 #pragma once
 
 #include "runtime/distributed/group.h"

@@ -13,7 +13,7 @@ struct Communicator {
   int size = 1;
 };
 
-inline constexpr int kSignatureTag = 0;
+inline constexpr int kFingerprintTag = 0;
 inline constexpr int kCollectiveTag = 1;
 
 // A send and its receive exchange three kinds of message.

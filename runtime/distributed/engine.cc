@@ -6,7 +6,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/distributed/deadline.h"
-#include "runtime/distributed/signature.h"
+#include "runtime/distributed/fingerprint.h"
 #include "runtime/interrupt.h"
 
 namespace lamina::runtime::distributed {

@@ -4,7 +4,7 @@
 // A thread that waits for a collective does that work itself. In between, a background thread does,
 // so that collectives overlap with computation and heartbeats go on.
 //
-// A mismatch of signatures fails just its collective. Anything else fails the job: on all ranks,
+// A mismatch of fingerprints fails just its collective. Anything else fails the job: on all ranks,
 // every collective then throws the same error.
 #pragma once
 

@@ -9,8 +9,8 @@
 #include "runtime/cuda/nccl_group.h"
 #include "runtime/cuda/nccl_transport.h"
 #include "runtime/distributed/deadline.h"
+#include "runtime/distributed/fingerprint.h"
 #include "runtime/distributed/registry.h"
-#include "runtime/distributed/signature.h"
 
 namespace lamina::runtime::distributed {
 namespace {

@@ -8,9 +8,9 @@
 #include "runtime/base/error.h"
 #include "runtime/base/hash.h"
 #include "runtime/distributed/deadline.h"
+#include "runtime/distributed/fingerprint.h"
 #include "runtime/distributed/mpi_transport.h"
 #include "runtime/distributed/registry.h"
-#include "runtime/distributed/signature.h"
 
 namespace lamina::runtime::distributed {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "runtime/base/error.h"
-#include "runtime/distributed/signature.h"
+#include "runtime/distributed/fingerprint.h"
 
 namespace lamina::runtime::distributed {
 namespace {

@@ -32,9 +32,9 @@ class Tracer {
   std::shared_ptr<const runtime::Plan> Run(std::initializer_list<Floats*> tensors) {
     std::vector<void*> addresses;
     for (Floats* tensor : tensors) addresses.push_back(tensor->data());
-    const Program program = FindOrCompile(trace, Dynamism::kNone);
-    program.executable->Run(addresses, {});
-    return program.graph->code.plan;
+    const CompiledTrace compiled_trace = FindOrCompile(trace, Dynamism::kNone);
+    compiled_trace.executable->Run(addresses, {});
+    return compiled_trace.graph->code.plan;
   }
 
   Trace trace;

@@ -27,7 +27,7 @@ TEST(Staging, AWriteInAnArmHappensOnlyIfItRuns) {
   for (const int64_t sign : {-1, 1}) {
     const Tensor total = Scalar(10);
     InOneGraph([&](Tape& tape) {
-      tape.Try([&] {
+      tape.TraceSpeculatively([&] {
         const Tensor flag = Truth(With(ir::kGt, Scalar(sign), 0));
         RecordArm(tape, flag, true, [&] { With(ir::kAdd, total, 1, total); });
         RecordArm(tape, flag, false, [&] { With(ir::kMul, total, 3, total); });
@@ -37,11 +37,11 @@ TEST(Staging, AWriteInAnArmHappensOnlyIfItRuns) {
   }
 }
 
-TEST(Staging, AnAbandonedTrialLeavesNothingOnTheTape) {
+TEST(Staging, AnAbandonedSpeculativeTraceLeavesNothingOnTheTape) {
   const Tensor total = Scalar(10);
   InOneGraph([&](Tape& tape) {
     const auto write_and_read = [&] { Item(With(ir::kAdd, total, 1, total)); };
-    EXPECT_THROW(tape.Try(write_and_read), Abandoned);
+    EXPECT_THROW(tape.TraceSpeculatively(write_and_read), Abandoned);
     EXPECT_FALSE(tape.Writes(*total->storage));
   });
   EXPECT_EQ(Item(total).ToInt(), 10);
@@ -64,7 +64,7 @@ TEST(Staging, ALoopLearnsWhatItsBodyWrites) {
   const Tensor power = Scalar(1);
   int runs = 0;
   InOneGraph([&](Tape& tape) {
-    tape.Try([&] {
+    tape.TraceSpeculatively([&] {
       Loop loop(tape, Truth(With(ir::kGt, count, 0)));
       const auto body = [&] {
         ++runs;

@@ -1,5 +1,5 @@
 // RUN: lamina-opt %s --simplify | FileCheck %s --check-prefix=SIMPLIFY
-// RUN: lamina-opt %s --merge-products | FileCheck %s --check-prefix=MERGE
+// RUN: lamina-opt %s --merge-matmuls | FileCheck %s --check-prefix=MERGE
 // RUN: lamina-opt %s --fuse | FileCheck %s --check-prefix=FUSE
 
 // 1024 bytes.

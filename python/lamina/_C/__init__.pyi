@@ -418,7 +418,7 @@ class distributed:
         op: str, arguments: tuple[Any, ...], in_place: bool, at_once: bool
     ) -> distributed.Started: ...
     @staticmethod
-    def settle(reason: str) -> None:
+    def flush_effects(reason: str) -> None:
         """Runs the tape if it holds a collective, unless the call has to be one graph."""
     @staticmethod
     def join(

@@ -29,7 +29,7 @@ def forget_other_threads() -> None: ...
 # Speculation.
 
 def speculate[T](work: Callable[[], T], /) -> T:
-    """Runs a trial."""
+    """Runs a speculative trace."""
 
 def call_arm[T](arm: Callable[[], T], fresh: dict[int, object], /) -> T:
     """The objects that the arm makes are added to `fresh`, by their ids."""

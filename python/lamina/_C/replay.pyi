@@ -32,13 +32,15 @@ class Guards:
         """The first node that differs, the picks, and the values of the variables."""
     def first_replaced(self) -> int | None: ...
 
-class Recipe: ...
+class ReplayPlan: ...
 
 class Recorder:
     def call[T](self, body: Callable[[], T]) -> T: ...
     def obstacle(self) -> tuple[str, str]:
         """The place (" at file:line") and the reason, which is empty if there is none."""
-    def finish(self, results: Sequence[TensorBase], earlier: Recipe | None) -> Recipe | None:
+    def finish(
+        self, results: Sequence[TensorBase], earlier: ReplayPlan | None
+    ) -> ReplayPlan | None:
         """With `earlier`, from a call that differed only in its variables, these stay variable."""
 
 def with_signals_held[T](work: Callable[[], T]) -> T: ...
@@ -51,7 +53,7 @@ def native_base(kind: type) -> type: ...
 def must_trace() -> bool: ...
 def replay(
     guards: Guards,
-    recipe: Recipe,
+    plan: ReplayPlan,
     root: object,
     reserve: Callable[[list[Any], list[Any]], bool] | None,
 ) -> list[Any] | int:

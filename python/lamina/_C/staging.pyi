@@ -7,19 +7,19 @@ from lamina import Tensor
 from lamina._C import Capture
 
 class Abandoned(BaseException):
-    """Raised in place of a break during a trial."""
+    """Raised in place of a break during a speculative trace."""
 
 def is_pending(value: object, /) -> bool:
     """Whether it is a tensor of one element that the graph has yet to compute."""
 
 def is_speculating() -> bool:
-    """Whether Python's writes may have to be undone: in a trial, or while `risk()` is not 0."""
+    """Whether Python's writes may have to be undone: in an arm, or after a fallible op."""
 
 def capture() -> Capture: ...
 def is_fullgraph() -> bool: ...
 def break_graph(reason: str, /) -> None: ...
 
-# Trials.
+# Speculative traces.
 
 def call_under[T](flag: Tensor, holds: bool, arm: Callable[[], T], /) -> T: ...
 def truth(condition: Tensor, /) -> Tensor: ...
@@ -36,7 +36,7 @@ def new_loop(flag: Tensor, /) -> Loop: ...
 
 # The order of errors.
 
-def risk() -> int:
+def latest_fallible_op() -> int:
     """Names the latest op that may yet fail, or is 0."""
 
 def before_irreversible(action: str, /) -> None:

@@ -47,7 +47,9 @@ def tangents_of(args: Sequence[Any]) -> dict[int, list[Tensor | None]]:
     """For each level at which some argument has a tangent: those of all."""
     found = {}
     for level in range(transforms.dual_level_count()):
-        tangents = [transforms.tangent_of(a, level) if isinstance(a, Tensor) else None for a in args]
+        tangents = [
+            transforms.tangent_of(a, level) if isinstance(a, Tensor) else None for a in args
+        ]
         if [tangent for tangent in tangents if tangent is not None]:
             found[level] = tangents
     return found

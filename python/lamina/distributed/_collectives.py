@@ -98,7 +98,7 @@ def _meet(members: ProcessGroup, label: str) -> Work:
         "all_reduce", _core.empty(0, dtype=_types.bool_, device="cpu"), members, label, "sum"
     )
     if members.size() > 1:
-        _C.distributed.settle(
+        _C.distributed.flush_effects(
             "the Python after a barrier must not run before the other ranks arrive"
         )
     return work

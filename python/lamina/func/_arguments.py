@@ -40,7 +40,9 @@ def spread(prefix: Any, tree: Any, *, exact: bool = False) -> list[Any] | None:
         if not isinstance(tree, dict) or prefix.keys() != tree.keys():
             return None
         pairs = [(prefix[key], item) for key, item in tree.items()]
-    elif isinstance(tree, tuple if isinstance(prefix, tuple) else list) and len(prefix) == len(tree):
+    elif isinstance(tree, tuple if isinstance(prefix, tuple) else list) and len(prefix) == len(
+        tree
+    ):
         pairs = list(zip(prefix, tree, strict=True))
     else:
         return None

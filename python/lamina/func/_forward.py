@@ -41,7 +41,9 @@ def jvp(
     inputs, structure = tensors_in(primals, api, "primals")
     directions = spread(tangents, primals, exact=True)
     if directions is None:
-        raise RuntimeError(f"{api}: Expected primals and tangents to have the same python structure")
+        raise RuntimeError(
+            f"{api}: Expected primals and tangents to have the same python structure"
+        )
     tensors_in(directions, api, "tangents")
     with dual_level() as level:
         duals = [make_dual(*pair) for pair in zip(inputs, directions, strict=True)]

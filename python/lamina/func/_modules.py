@@ -45,7 +45,9 @@ def functional_call(
         places[name] = vars(owner), key
         # A module mirrors its parameters and buffers in its attributes.
         changes.append((vars(owner), key, tensor))
-        changes += [(held, key, tensor) for held in (owner._parameters, owner._buffers) if key in held]
+        changes += [
+            (held, key, tensor) for held in (owner._parameters, owner._buffers) if key in held
+        ]
     if not isinstance(args, tuple):
         args = () if args is None else (args,)
 

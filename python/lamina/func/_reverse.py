@@ -24,7 +24,7 @@ from lamina.func._vmap import vmap
 from lamina.utils._pytree import tree_flatten, tree_unflatten
 
 
-class _Recording:
+class _ForwardPass:
     """A call of a function, recorded from variables of its own that stand for the primals.
 
     Results keep their history only if it leads to something else that needs a gradient, such as a
@@ -84,7 +84,9 @@ class _Recording:
                 or transforms.depends_on_other_leaves([c for c in cotangents if c is not None], [])
             )
         self._track(True)
-        pairs = [pair for pair in zip(self._roots, cotangents, strict=True) if pair[0].requires_grad]
+        pairs = [
+            pair for pair in zip(self._roots, cotangents, strict=True) if pair[0].requires_grad
+        ]
         found: Sequence[Tensor | None] = [None] * len(self.variables)
         if pairs and self.variables:
             roots, weights = [root for root, _ in pairs], [weight for _, weight in pairs]
@@ -108,16 +110,16 @@ def _without_history(tree: Any) -> Any:
 
 def _record_outputs(
     func: Function, primals: tuple[Any, ...], has_aux: bool, api: str
-) -> tuple[_Recording, list[Tensor], Any]:
-    recording = _Recording(func, primals, has_aux, api)
-    outputs, structure = tensors_in(recording.output, api, "the output of f")
+) -> tuple[_ForwardPass, list[Tensor], Any]:
+    forward = _ForwardPass(func, primals, has_aux, api)
+    outputs, structure = tensors_in(forward.output, api, "the output of f")
     for output in outputs:
         if not (output.dtype.is_floating_point or output.dtype.is_complex):
             raise RuntimeError(
                 f"{api}: All outputs of f must be floating-point or complex Tensors, "
                 f"got Tensor with dtype {output.dtype}"
             )
-    return recording, outputs, structure
+    return forward, outputs, structure
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -125,7 +127,7 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
 
     With `has_aux`, `func` returns `(output, aux)`, and `aux` is returned third.
     """
-    recording, _, structure = _record_outputs(func, primals, has_aux, "vjp(f, *primals)")
+    forward, _, structure = _record_outputs(func, primals, has_aux, "vjp(f, *primals)")
 
     def pull_back(
         cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None
@@ -136,9 +138,9 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
                 "Expected pytree structure of cotangents to be the same as pytree structure of "
                 f"outputs to the function, which is {structure}, but got {tree_flatten(cotangents)[1]}"
             )
-        return recording.pull_back(weights, retain_graph, create_graph)
+        return forward.pull_back(weights, retain_graph, create_graph)
 
-    return (recording.value, pull_back, recording.aux) if has_aux else (recording.value, pull_back)
+    return (forward.value, pull_back, forward.aux) if has_aux else (forward.value, pull_back)
 
 
 def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -146,8 +148,8 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
 
     def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         api = "grad_and_value(f)(*args)"
-        recording = _Recording(*of_chosen(func, argnums, args, kwargs), has_aux, api)
-        value = recording.value
+        forward = _ForwardPass(*of_chosen(func, argnums, args, kwargs), has_aux, api)
+        value = forward.value
         if not isinstance(value, Tensor):
             raise RuntimeError(f"{api}: Expected f(*args) to return a Tensor, got {type(value)}")
         if value.ndim != 0:
@@ -155,10 +157,10 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
                 f"{api}: Expected f(*args) to return a scalar Tensor, got tensor with {value.ndim} "
                 "dims. Maybe you wanted to use the vjp or jacrev APIs instead?"
             )
-        gradients = recording.pull_back([None], False, None)
+        gradients = forward.pull_back([None], False, None)
         return (
             gradients if isinstance(argnums, tuple) else gradients[0],
-            (value, recording.aux) if has_aux else value,
+            (value, forward.aux) if has_aux else value,
         )
 
     return named_like(func, differentiated)
@@ -191,12 +193,12 @@ def jacrev(
 
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         partial, primals = of_chosen(func, argnums, args, kwargs)
-        recording, outputs, structure = _record_outputs(partial, primals, has_aux, "jacrev")
-        require_real("jacrev", "inputs", recording.variables)
+        forward, outputs, structure = _record_outputs(partial, primals, has_aux, "jacrev")
+        require_real("jacrev", "inputs", forward.variables)
         require_real("jacrev", "outputs", outputs)
 
         def pull_back(cotangents: list[Tensor]) -> list[Tensor]:
-            return tree_flatten(recording.pull_back(cotangents, True, None))[0]
+            return tree_flatten(forward.pull_back(cotangents, True, None))[0]
 
         starts = starts_of(outputs)
         count = starts[-1]
@@ -209,9 +211,9 @@ def jacrev(
         result = nested_blocks(
             lambda i, j: rows[j][starts[i] : starts[i + 1]],
             ([each.shape for each in outputs], structure),
-            ([each.shape for each in recording.variables], recording.structure),
+            ([each.shape for each in forward.variables], forward.structure),
             not isinstance(argnums, tuple),
         )
-        return (result, recording.aux) if has_aux else result
+        return (result, forward.aux) if has_aux else result
 
     return named_like(func, jacobian)

@@ -36,7 +36,9 @@ def vmap(
     def mapped(*args: Any, **kwargs: Any) -> Any:
         call = _Call(func, args, kwargs, in_dims, out_dims)
         if chunk_size is None or chunk_size >= call.size:
-            return call.assemble(transforms.map_samples(call.size, randomness, call.inputs, call.run))
+            return call.assemble(
+                transforms.map_samples(call.size, randomness, call.inputs, call.run)
+            )
         return call.assemble(_map_chunks(call, randomness, chunk_size))
 
     return named_like(func, mapped)

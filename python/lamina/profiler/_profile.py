@@ -10,7 +10,7 @@ from typing import Self
 
 from lamina import cuda
 from lamina.profiler._events import events_of
-from lamina.profiler._recording import Recording, Span, record_function
+from lamina.profiler._recording import Collector, Span, record_function
 from lamina.profiler._schedule import ProfilerAction
 from lamina.profiler._table import EventList
 from lamina.profiler._trace import write_trace
@@ -63,7 +63,7 @@ class profile:
         self.step_num = 0
         self.current_action = ProfilerAction.NONE
         self._is_running = False
-        self._recording: Recording | None = None
+        self._collector: Collector | None = None
         self._step_range: record_function | None = None
         self._spans: list[Span] = []
         self._metadata: dict[str, object] = {}
@@ -129,7 +129,7 @@ class profile:
         write_trace(path, self._finished_spans(), self._metadata)
 
     def _finished_spans(self) -> list[Span]:
-        if self._recording is not None:
+        if self._collector is not None:
             raise RuntimeError("the profiler is still recording; read it after its block ends")
         return self._spans
 
@@ -140,7 +140,7 @@ class profile:
         self.current_action = self._action()
         if self.current_action not in _RECORDING:
             return
-        self._recording = self._recording or Recording()
+        self._collector = self._collector or Collector()
         if self.schedule:
             self._step_range = record_function(f"ProfilerStep#{self.step_num}").__enter__()
 
@@ -148,9 +148,9 @@ class profile:
         if self._step_range is not None:
             self._step_range.__exit__()
             self._step_range = None
-        if self._recording is None or not ends_cycle:
+        if self._collector is None or not ends_cycle:
             return
-        recording, self._recording = self._recording, None
+        recording, self._collector = self._collector, None
         earlier = self._spans if self.acc_events else []
         self._spans = earlier + [self._as_asked_for(span) for span in recording.finish()]
         if self.on_trace_ready is not None:

@@ -38,7 +38,7 @@ def _span(kind: str, name: str, place: str, *fields: Any) -> Span:
     return Span(kind, name, location, *fields)._replace(layer=layer)
 
 
-_running: list["Recording"] = []
+_running: list["Collector"] = []
 _lock = threading.RLock()
 
 
@@ -62,7 +62,7 @@ def _hand_out_spans() -> None:
         )
 
 
-class Recording:
+class Collector:
     """All threads' spans, from construction until `finish`. Several may run at once."""
 
     def __init__(self) -> None:

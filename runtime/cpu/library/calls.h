@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "runtime/cpu/library/program.h"
+#include "runtime/cpu/library/staged_plan.h"
 
 namespace lamina::runtime::cpu::library {
 

@@ -10,7 +10,7 @@
 #include "runtime/base/fork_safe_mutex.h"
 #include "runtime/cpu/library/onednn_convolution.h"
 #include "runtime/cpu/library/onednn_matmul.h"
-#include "runtime/cpu/library/program.h"
+#include "runtime/cpu/library/staged_plan.h"
 #include "runtime/cpu/library/tiled.h"
 #include "runtime/cpu/products/tasks.h"
 #include "runtime/thread_pool.h"
@@ -61,26 +61,26 @@ std::string KeyOf(const LibraryCall& call, int threads, const products::Tiles* t
   return key;
 }
 
-bool AddWork(Program& program, const LibraryCall& call, const products::Tiles* tiles) {
+bool AddWork(StagedPlan& plan, const LibraryCall& call, const products::Tiles* tiles) {
   if (call.op == LibraryOp::kMatmul) {
     const Matmul matmul(call);
     if (tiles != nullptr && SuitsTiles(matmul, *tiles)) {
-      AddTiled(program, matmul, *tiles);
+      AddTiled(plan, matmul, *tiles);
     } else {
-      AddOneDnn(program, matmul);
+      AddOneDnn(plan, matmul);
     }
     return true;
   }
   const Convolution convolution(call);
-  if (tiles == nullptr || !SuitsTiles(convolution)) return AddOneDnn(program, convolution);
-  AddTiled(program, convolution, *tiles);
+  if (tiles == nullptr || !SuitsTiles(convolution)) return AddOneDnn(plan, convolution);
+  AddTiled(plan, convolution, *tiles);
   return true;
 }
 
 PlanPointer MakePlan(const LibraryCall& call, int threads, const products::Tiles* tiles) {
   try {
-    auto program = std::make_shared<Program>(products::UsefulThreads(MultiplyAdds(call), threads));
-    return AddWork(*program, call, tiles) ? program : nullptr;
+    auto plan = std::make_shared<StagedPlan>(products::UsefulThreads(MultiplyAdds(call), threads));
+    return AddWork(*plan, call, tiles) ? plan : nullptr;
   } catch (const dnnl::error& error) {
     Require(error.status != dnnl_out_of_memory, ErrorKind::kOutOfMemory, "out of memory: oneDNN ",
             error.what());
@@ -102,7 +102,7 @@ PlanPointer Prepare(const LibraryCall& call, const products::Tiles* tiles) {
 }
 
 std::string Describe(const LibraryPlan& plan) {
-  return dynamic_cast<const Program&>(plan).description();
+  return dynamic_cast<const StagedPlan&>(plan).description();
 }
 
 }  // namespace lamina::runtime::cpu::library

@@ -67,28 +67,29 @@ dnnl::primitive_desc ChoosePrimitive(const Convolution& convolution) {
   return best;
 }
 
-void AddPrimitive(Program& program, const dnnl::primitive_desc& primitive,
+void AddPrimitive(StagedPlan& plan, const dnnl::primitive_desc& primitive,
                   const Convolution& convolution) {
   const auto& [op, input, ungrouped_weight, output, bias, geometry] = convolution;
   const Tensor weight = SplitGroups(ungrouped_weight, geometry.groups);
   if (op == LibraryOp::kConvolutionInputGradient) {
-    program.Add(primitive, {{DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_WEIGHTS, weight}},
-                {DNNL_ARG_DIFF_SRC, input});
+    plan.Add(primitive, {{DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_WEIGHTS, weight}},
+             {DNNL_ARG_DIFF_SRC, input});
   } else if (op == LibraryOp::kConvolutionWeightGradient) {
-    program.Add(primitive, {{DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_SRC, input}},
-                {DNNL_ARG_DIFF_WEIGHTS, weight});
+    plan.Add(primitive, {{DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_SRC, input}},
+             {DNNL_ARG_DIFF_WEIGHTS, weight});
   } else {
-    std::vector<Program::Argument> operands = {{DNNL_ARG_SRC, input}, {DNNL_ARG_WEIGHTS, weight}};
+    std::vector<StagedPlan::Argument> operands = {{DNNL_ARG_SRC, input},
+                                                  {DNNL_ARG_WEIGHTS, weight}};
     if (bias) operands.push_back({DNNL_ARG_BIAS, *bias});
-    program.Add(primitive, operands, {DNNL_ARG_DST, output});
+    plan.Add(primitive, operands, {DNNL_ARG_DST, output});
   }
 }
 
 }  // namespace
 
-bool AddOneDnn(Program& program, const Convolution& convolution) {
+bool AddOneDnn(StagedPlan& plan, const Convolution& convolution) {
   const dnnl::primitive_desc primitive = ChoosePrimitive(convolution);
-  if (primitive) AddPrimitive(program, primitive, convolution);
+  if (primitive) AddPrimitive(plan, primitive, convolution);
   return static_cast<bool>(primitive);
 }
 

@@ -5,6 +5,6 @@
 namespace lamina::runtime::cpu::library {
 
 // False if oneDNN refuses.
-bool AddOneDnn(Program& program, const Convolution& convolution);
+bool AddOneDnn(StagedPlan& plan, const Convolution& convolution);
 
 }  // namespace lamina::runtime::cpu::library

@@ -25,16 +25,16 @@ Strided Preferred(const Strided& layout) {
 
 }  // namespace
 
-void AddOneDnn(Program& program, Matmul matmul) {
+void AddOneDnn(StagedPlan& plan, Matmul matmul) {
   auto& [a, b, bias, result] = matmul;
   ShrinkBroadcastBatches(a.layout, b.layout);
 
-  std::vector<Program::Argument> operands;
+  std::vector<StagedPlan::Argument> operands;
   Format bias_format;
   if (bias) {
     Dims sizes(a.layout.sizes.size(), 1);
     sizes.back() = bias->layout.sizes[0];
-    const Place place = program.Arrange(*bias, RowMajor(bias->layout.sizes)).place;
+    const Place place = plan.Arrange(*bias, RowMajor(bias->layout.sizes)).place;
     operands.push_back({DNNL_ARG_BIAS, {place, RowMajor(sizes)}});
     bias_format = FormatOf(RowMajor(sizes));
   }
@@ -56,7 +56,7 @@ void AddOneDnn(Program& program, Matmul matmul) {
   }
   operands.push_back({DNNL_ARG_SRC, a});
   operands.push_back({DNNL_ARG_WEIGHTS, b});
-  program.Add(primitive, operands, {DNNL_ARG_DST, result});
+  plan.Add(primitive, operands, {DNNL_ARG_DST, result});
 }
 
 }  // namespace lamina::runtime::cpu::library

@@ -5,6 +5,6 @@
 namespace lamina::runtime::cpu::library {
 
 // Throws `dnnl::error` if oneDNN refuses.
-void AddOneDnn(Program& program, Matmul matmul);
+void AddOneDnn(StagedPlan& plan, Matmul matmul);
 
 }  // namespace lamina::runtime::cpu::library

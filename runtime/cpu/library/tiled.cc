@@ -18,13 +18,13 @@ using products::ProductShape;
 // A result, or else the place from which it is copied.
 class Staged : public Tensor {
  public:
-  Staged(Program& program, const Tensor& result, bool is_usable, const Strided& otherwise)
-      : Tensor(is_usable ? result : program.NewTensor(otherwise)),
+  Staged(StagedPlan& plan, const Tensor& result, bool is_usable, const Strided& otherwise)
+      : Tensor(is_usable ? result : plan.NewTensor(otherwise)),
         result_(result),
         is_usable_(is_usable) {}
 
-  void Deliver(Program& program) const {
-    if (!is_usable_) program.AddCopy(result_, *this);
+  void Deliver(StagedPlan& plan) const {
+    if (!is_usable_) plan.AddCopy(result_, *this);
   }
 
  private:
@@ -33,28 +33,28 @@ class Staged : public Tensor {
 };
 
 template <typename Product>
-void AddProduct(Program& program, std::string_view name, Product product, const Tensor& a,
+void AddProduct(StagedPlan& plan, std::string_view name, Product product, const Tensor& a,
                 const Tensor& b, const std::optional<Tensor>& bias, const Staged& c) {
   std::vector<Place> places = {a.place, b.place, c.place};
-  if (bias) places.push_back(program.Arrange(*bias, RowMajor(bias->layout.sizes)).place);
-  const auto run = [product = std::move(product)](Program::Addresses at) {
+  if (bias) places.push_back(plan.Arrange(*bias, RowMajor(bias->layout.sizes)).place);
+  const auto run = [product = std::move(product)](StagedPlan::Addresses at) {
     product.Run(at[0], at[1], at.size() > 3 ? at[3] : nullptr, at[2]);
   };
-  program.Add(name, run, std::move(places));
-  c.Deliver(program);
+  plan.Add(name, run, std::move(places));
+  c.Deliver(plan);
 }
 
 bool HasChannelsInside(const Tensor& images) {
   return images.layout.sizes[1] == 1 || images.layout.strides[1] == 1;
 }
 
-Tensor WithChannelsInside(Program& program, const Tensor& images) {
+Tensor WithChannelsInside(StagedPlan& plan, const Tensor& images) {
   return HasChannelsInside(images) ? images
-                                   : program.Arrange(images, ChannelsLast(images.layout.sizes));
+                                   : plan.Arrange(images, ChannelsLast(images.layout.sizes));
 }
 
-Staged StagedImages(Program& program, const Tensor& images) {
-  return {program, images, HasChannelsInside(images), ChannelsLast(images.layout.sizes)};
+Staged StagedImages(StagedPlan& plan, const Tensor& images) {
+  return {plan, images, HasChannelsInside(images), ChannelsLast(images.layout.sizes)};
 }
 
 // The taps as one dimension, if they are evenly spaced.
@@ -112,21 +112,21 @@ std::optional<products::WinogradShape> AsWinograd(const Tensor& a, const Dims& w
   return products::WinogradShape{LayoutOf(a), LayoutOf(c), {padding(0), padding(1)}, to_input};
 }
 
-void AddWeightGradient(Program& program, const Convolution& convolution,
+void AddWeightGradient(StagedPlan& plan, const Convolution& convolution,
                        const products::Tiles& tiles) {
-  const Tensor input = WithChannelsInside(program, convolution.input);
-  const Tensor output = WithChannelsInside(program, convolution.output);
+  const Tensor input = WithChannelsInside(plan, convolution.input);
+  const Tensor output = WithChannelsInside(plan, convolution.output);
   const Strided& layout = convolution.weight.layout;
-  const Staged weight(program, convolution.weight, TapStride(layout).has_value(),
+  const Staged weight(plan, convolution.weight, TapStride(layout).has_value(),
                       RowMajor(layout.sizes));
   const products::WeightGradient gradient(
       tiles, ShapeOf(input, weight.layout, output, convolution.geometry, /*to_input=*/false),
-      program.threads());
-  const Tensor partial_sums = program.NewTensor(RowMajor({gradient.workspace_elements()}));
-  program.Add("tiles",
-              [gradient](Program::Addresses at) { gradient.Run(at[0], at[1], at[2], at[3]); },
-              {input.place, output.place, weight.place, partial_sums.place});
-  weight.Deliver(program);
+      plan.threads());
+  const Tensor partial_sums = plan.NewTensor(RowMajor({gradient.workspace_elements()}));
+  plan.Add("tiles",
+           [gradient](StagedPlan::Addresses at) { gradient.Run(at[0], at[1], at[2], at[3]); },
+           {input.place, output.place, weight.place, partial_sums.place});
+  weight.Deliver(plan);
 }
 
 }  // namespace
@@ -144,11 +144,11 @@ bool SuitsTiles(const Matmul& matmul, const products::Tiles& tiles) {
   return tiles.lanes < 16 || multiply_adds <= 1 << 22;
 }
 
-void AddTiled(Program& program, const Matmul& matmul, const products::Tiles& tiles) {
+void AddTiled(StagedPlan& plan, const Matmul& matmul, const products::Tiles& tiles) {
   const Strided& a = matmul.a.layout;
   const Strided& b = matmul.b.layout;
   const Strided& result = matmul.result.layout;
-  const Staged c(program, matmul.result, result.HasContiguousRows(), RowMajor(result.sizes));
+  const Staged c(plan, matmul.result, result.HasContiguousRows(), RowMajor(result.sizes));
   const size_t row = a.sizes.size() - 2;
   const products::RowClass rows = {.axes = {{a.sizes[row], a.strides[row], c.layout.strides[row]}},
                                    .taps = {{}}};
@@ -160,8 +160,8 @@ void AddTiled(Program& program, const Matmul& matmul, const products::Tiles& til
                               .column_stride = b.strides.back()}};
   for (size_t dim = 0; dim < row; ++dim)
     shape.batch.AddAxis(a.sizes[dim], {a.strides[dim], b.strides[dim], 0, c.layout.strides[dim]});
-  AddProduct(program, "tiles", products::Product(tiles, std::move(shape), program.threads()),
-             matmul.a, matmul.b, matmul.bias, c);
+  AddProduct(plan, "tiles", products::Product(tiles, std::move(shape), plan.threads()), matmul.a,
+             matmul.b, matmul.bias, c);
 }
 
 bool SuitsTiles(const Convolution& convolution) {
@@ -176,25 +176,24 @@ bool SuitsTiles(const Convolution& convolution) {
   return TapCount(weight) <= products::Block::kMostRows && classes <= 128;
 }
 
-void AddTiled(Program& program, const Convolution& convolution, const products::Tiles& tiles) {
+void AddTiled(StagedPlan& plan, const Convolution& convolution, const products::Tiles& tiles) {
   if (convolution.op == LibraryOp::kConvolutionWeightGradient)
-    return AddWeightGradient(program, convolution, tiles);
+    return AddWeightGradient(plan, convolution, tiles);
   Tensor weight = convolution.weight;
-  if (!TapStride(weight.layout)) weight = program.Arrange(weight, RowMajor(weight.layout.sizes));
+  if (!TapStride(weight.layout)) weight = plan.Arrange(weight, RowMajor(weight.layout.sizes));
   const bool to_input = convolution.op == LibraryOp::kConvolutionInputGradient;
-  const Tensor a = WithChannelsInside(program, to_input ? convolution.output : convolution.input);
-  const Staged c = StagedImages(program, to_input ? convolution.input : convolution.output);
+  const Tensor a = WithChannelsInside(plan, to_input ? convolution.output : convolution.input);
+  const Staged c = StagedImages(plan, to_input ? convolution.input : convolution.output);
   const ConvolutionGeometry& geometry = convolution.geometry;
   ProductShape shape =
       ShapeOf(to_input ? c : a, weight.layout, to_input ? a : c, geometry, to_input);
   const auto patches = AsWinograd(a, weight.layout.sizes, c, geometry, to_input);
   if (patches && products::Winograd::IsFaster(tiles, *patches, shape)) {
-    return AddProduct(program, "winograd",
-                      products::Winograd(tiles, *patches, shape, program.threads()), a, weight,
-                      convolution.bias, c);
+    return AddProduct(plan, "winograd", products::Winograd(tiles, *patches, shape, plan.threads()),
+                      a, weight, convolution.bias, c);
   }
-  AddProduct(program, "tiles", products::Product(tiles, std::move(shape), program.threads()), a,
-             weight, convolution.bias, c);
+  AddProduct(plan, "tiles", products::Product(tiles, std::move(shape), plan.threads()), a, weight,
+             convolution.bias, c);
 }
 
 }  // namespace lamina::runtime::cpu::library

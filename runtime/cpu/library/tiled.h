@@ -7,9 +7,9 @@
 namespace lamina::runtime::cpu::library {
 
 bool SuitsTiles(const Matmul& matmul, const products::Tiles& tiles);
-void AddTiled(Program& program, const Matmul& matmul, const products::Tiles& tiles);
+void AddTiled(StagedPlan& plan, const Matmul& matmul, const products::Tiles& tiles);
 
 bool SuitsTiles(const Convolution& convolution);
-void AddTiled(Program& program, const Convolution& convolution, const products::Tiles& tiles);
+void AddTiled(StagedPlan& plan, const Convolution& convolution, const products::Tiles& tiles);
 
 }  // namespace lamina::runtime::cpu::library

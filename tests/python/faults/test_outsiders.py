@@ -205,12 +205,12 @@ def test_a_thread_sees_earlier_writes_and_does_not_change_earlier_reads():
 
 
 def test_a_condition_may_be_computed_from_outside_while_it_is_being_staged(monkeypatch):
-    class Interrupted(control.Trial):
+    class Interrupted(control.SpeculativeTrace):
         def __init__(self, *arguments):
             pool.submit(total.item).result()
             super().__init__(*arguments)
 
-    monkeypatch.setattr(control, "Trial", Interrupted)
+    monkeypatch.setattr(control, "SpeculativeTrace", Interrupted)
     total = tensor(0.0)
     function = lamina.compile(lambda x: x * 2 if total.add_(x) > 0 else x, fullgraph=True)
     with ThreadPoolExecutor(1) as pool:

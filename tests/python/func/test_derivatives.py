@@ -94,7 +94,9 @@ def test_a_write_leaves_other_tangents_alone():
 
     x, t = values(2, 3), values(2, 3, seed=1)
     kept = t.clone()
-    assert_same(jvp(function, (x,), (t,))[1], (kept, kept.view(-1)[1:5] * lamina.tensor([1, 1, 0, 1])))
+    assert_same(
+        jvp(function, (x,), (t,))[1], (kept, kept.view(-1)[1:5] * lamina.tensor([1, 1, 0, 1]))
+    )
     assert_same(t, kept)
 
 
@@ -111,7 +113,9 @@ def test_nested_arguments_and_auxiliary_results(run):
     assert_same((by_scale, aux), ((a * b).sum(), {"twice": a * 2}))
 
 
-@pytest.mark.parametrize("jacobian", [jacfwd, jacrev, lambda *a, **k: jacrev(*a, **k, chunk_size=2)])
+@pytest.mark.parametrize(
+    "jacobian", [jacfwd, jacrev, lambda *a, **k: jacrev(*a, **k, chunk_size=2)]
+)
 def test_a_jacobian_has_a_block_for_each_output_and_input(jacobian):
     m, v = values(2, 3), values(3)
     blocks, aux = jacobian(lambda m, v: ({"y": m @ v, "s": v.sum()}, v), (0, 1), has_aux=True)(m, v)

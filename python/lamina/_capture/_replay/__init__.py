@@ -8,7 +8,7 @@ before, and is the same again at a later call, then that call would go the same 
     snapshot     follows those names, and turns what it finds into guards
     natives      what is known about objects that are not written in Python
     result       how to build a call's result from new tensors
-    entry        one recorded call: its guards, its recipe for tensors, and its result
+    entry        one recorded call: its guards, its plan for tensors, and its result
     replayer     tries the entries, and decides when to record another
 """
 

@@ -13,7 +13,7 @@ from lamina._core._marks import hook
 type Root = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
-class Recording:
+class RecordedCall:
     """The core's record of one traced call, from just before it."""
 
     def __init__(self, guards: core.Guards, root: Root, reads_offsets: bool) -> None:
@@ -32,7 +32,7 @@ class Entry:
     def __init__(
         self,
         source: "Snapshot | Entry",
-        recording: Recording,
+        recording: RecordedCall,
         root: Root,
         result: object,
     ) -> None:
@@ -63,11 +63,11 @@ class Entry:
         if earlier is not None and earlier._draws != self._draws:
             raise Declined("", "another thread draws from its random generator")
         parts = Result(result, self.guards, root)
-        recipe = recorder.finish(parts.tensors, None if earlier is None else earlier.recipe)
-        if recipe is None:
+        plan = recorder.finish(parts.tensors, None if earlier is None else earlier.plan)
+        if plan is None:
             place, reason = recorder.obstacle()
             raise Declined(place, reason or "it passes other numbers to its ops on each call")
-        self.recipe: core.Recipe = recipe
+        self.plan: core.ReplayPlan = plan
         self.build: Builder = parts.build
 
     def replay(self, root: Root) -> list[Any] | int:
@@ -76,7 +76,7 @@ class Entry:
             if read() != value:
                 return -1
         if not self.generators:
-            return core.replay(self.guards, self.recipe, root, None)
+            return core.replay(self.guards, self.plan, root, None)
         return self._replay_with_draws(root)
 
     def difference(self, root: Root) -> tuple[str, str]:
@@ -102,7 +102,7 @@ class Entry:
                 reserved.extend(wanted)
             return bool(reserved)
 
-        values = core.replay(self.guards, self.recipe, root, reserve)
+        values = core.replay(self.guards, self.plan, root, reserve)
         if values == core.FAILED:
             _random._move_offsets(
                 [(generator, start + count, start) for generator, start, count in reserved]

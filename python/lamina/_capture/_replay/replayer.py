@@ -7,7 +7,7 @@ from typing import Any
 
 from lamina import _C
 from lamina._C import replay as core
-from lamina._capture._replay.entry import Entry, Recording, Root
+from lamina._capture._replay.entry import Entry, RecordedCall, Root
 from lamina._capture._replay.read_set import Declined, ReadSet, watch
 from lamina._capture._replay.snapshot import Snapshot
 from lamina._capture._staging import call_staged
@@ -122,13 +122,13 @@ class Replayer:
     def _learn_variables(self, entry: Entry, root: Root) -> Any:
         """The guards hold, so the call goes the same way, and need not be watched."""
         self._entries = tuple(each for each in self._entries if each is not entry)
-        recording = Recording(entry.guards, root, entry.reads_offsets)
+        recording = RecordedCall(entry.guards, root, entry.reads_offsets)
         result = recording.call(functools.partial(call_staged, self.capture, *root))
         self._add(entry, recording, root, result)
         return result
 
     def _add(
-        self, source: Snapshot | Entry, recording: Recording, root: Root, result: object
+        self, source: Snapshot | Entry, recording: RecordedCall, root: Root, result: object
     ) -> None:
         entry = self._attempt(functools.partial(Entry, source, recording, root, result))
         if entry is None:
@@ -146,10 +146,10 @@ def _described(error: Exception) -> tuple[str, str]:
     return "", f"looking at what it uses has raised {error!r}"
 
 
-def _prepare(root: Root, read_set: ReadSet) -> tuple[Snapshot, Recording]:
+def _prepare(root: Root, read_set: ReadSet) -> tuple[Snapshot, RecordedCall]:
     snapshot = _snapshot(root, read_set)
     reads_offsets = not read_set.attributes.isdisjoint(_OFFSET_READERS)
-    return snapshot, Recording(snapshot.guards, root, reads_offsets)
+    return snapshot, RecordedCall(snapshot.guards, root, reads_offsets)
 
 
 def _snapshot(root: Root, read_set: ReadSet) -> Snapshot:

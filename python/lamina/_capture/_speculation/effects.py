@@ -255,7 +255,7 @@ def _add_core() -> None:
         _C.call_eagerly, _C.cuda.current_device, _C.cuda.device_count, _C.get_num_threads,
         _C.share_array, _C.storage.descriptor, _C.storage.serial, _C.to_array,
         *_methods_of(_C.backward_pass, _C.distributed.Started),
-        _C.distributed.settle, _C.distributed.start,
+        _C.distributed.flush_effects, _C.distributed.start,
         _C.library.apply, _C.library.call_without_values,
         *_methods_of(_C.symbolic, _C.symbolic.Expression),
         *_named(_C.Map, "add_gradient clear_gradient contains erase get gradient has_gradient"),

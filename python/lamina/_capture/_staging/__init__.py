@@ -2,12 +2,13 @@
 
 Inside a compiled call, each function of the user's is rewritten to call `hooks`. On
 Python values the hooks do what Python does. On a pending tensor they run every arm of the statement
-as a trial, and merge the results. `_speculation` watches the arms. A trial that would do something
-irreversible is abandoned: its work is undone, the graph breaks, and Python takes the real path.
+as a speculative trace, and merge the results. `_speculation` watches the arms. A trace that would
+do something irreversible is abandoned: it is undone, the graph breaks, and Python takes the real
+path.
 
     source -> desugar -> rewrite     rewrite a function; `flow` and `sites` find the arms
     calls                            which function a call runs
-    control, loops, sequences        the trials, which `merge` joins
+    control, loops, sequences        the speculative traces, which `merge` joins
     iteration                        the rest of a `for` loop, for an arm that leaves it
 """
 

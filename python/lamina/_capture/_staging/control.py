@@ -13,7 +13,7 @@ from lamina._capture._speculation.identity import stand_in
 from lamina._capture._staging.loops import stage_loop
 from lamina._capture._staging.merge import UNDEFINED, Merger, Truth, keep_fresh, refuse
 from lamina._capture._staging.sites import Site
-from lamina._capture._staging.trial import Outcome, Trial, budget
+from lamina._capture._staging.speculative_trace import Outcome, SpeculativeTrace, budget
 from lamina._core._marks import unwatched
 from lamina._core._undo.log import thread
 from lamina._core._undo.places import UNBOUND, Entry, Place
@@ -34,7 +34,7 @@ _failures: WeakKeyDictionary[object, WeakKeyDictionary[Site, tuple[int, str]]] =
 def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
     """The value that the arms return, or NOT_STAGED, in which case the condition is now known."""
     monitor.forget_fresh()  # It would count as a holder of the variables' containers.
-    trial = Trial(site, scope)
+    trace = SpeculativeTrace(site, scope)
 
     def work() -> Any:
         if site.obstacle is not None:
@@ -45,13 +45,13 @@ def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
         device = condition.device
         if site.arms is not None:
             functions = [
-                (lambda: condition) if arm is None else trial.function(arm) for arm in site.arms
+                (lambda: condition) if arm is None else trace.function(arm) for arm in site.arms
             ]
-            value, writes = _stage_branch(trial, value.value, functions)
+            value, writes = _stage_branch(trace, value.value, functions)
         if site.iteration is not None and value.value is not False:
-            iteration = trial.function(site.iteration)
-            writes = stage_loop(trial, value.as_tensor(device), iteration, writes)
-        trial.commit(writes)
+            iteration = trace.function(site.iteration)
+            writes = stage_loop(trace, value.as_tensor(device), iteration, writes)
+        trace.commit(writes)
         is_condition = isinstance(value, Truth) and site.jump is not ast.Return
         return value.value if is_condition else value
 
@@ -59,7 +59,7 @@ def stage(site: Site, scope: FunctionType, condition: Any) -> Any:
 
 
 def attempt(work: Callable[[], Any]) -> tuple[Any, str]:
-    """The result of a trial, or NOT_STAGED and the reason. An inner one ends all around it."""
+    """The result, or NOT_STAGED and the reason. Abandoning a trace abandons those around it."""
     if thread.undo_log is not None:
         return work(), ""
     budget.depth = budget.arms = 0
@@ -99,20 +99,22 @@ def _attempt_or_break(site: Site, work: Callable[[], Any]) -> Any:
 
 
 def _stage_branch(
-    trial: Trial, flag: Any, functions: Sequence[Callable[[], Any]]
+    trace: SpeculativeTrace, flag: Any, functions: Sequence[Callable[[], Any]]
 ) -> tuple[Any, Writes]:
     if_true, if_false = (
-        core.call_under(flag, holds, functools.partial(trial.run, function))
+        core.call_under(flag, holds, functools.partial(trace.run, function))
         for holds, function in zip((True, False), functions, strict=True)
     )
     # Past a check, the program goes on only if the other arm ran.
     outcomes = [outcome for outcome in (if_false, if_true) if not outcome.raises]
     if not outcomes:
         refuse("every path through it raises")
-    return _merge_outcomes(trial, outcomes, flag)
+    return _merge_outcomes(trace, outcomes, flag)
 
 
-def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tuple[Any, Writes]:
+def _merge_outcomes(
+    trace: SpeculativeTrace, outcomes: Sequence[Outcome], flag: Any
+) -> tuple[Any, Writes]:
     places = {key: place for outcome in outcomes for key, (place, _) in outcome.state.items()}
     added = [
         [place for place, _ in each.state.values() if _is_new_entry(place)] for each in outcomes
@@ -120,7 +122,7 @@ def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tup
     keys = [[(place.key, type(place.part)) for place in each] for each in added]
     if keys[0] != keys[-1] and {key for key, _ in keys[0]} == {key for key, _ in keys[-1]}:
         refuse("the new keys or attributes, or their order, depend on the path; assign them first")
-    private = trial.private - {id(place.target) for place in places.values()}
+    private = trace.private - {id(place.target) for place in places.values()}
     for outcome in outcomes:
         private |= outcome.undo_log.fresh.keys()
         keep_fresh(list(outcome.undo_log.fresh.values()))
@@ -129,7 +131,7 @@ def _merge_outcomes(trial: Trial, outcomes: Sequence[Outcome], flag: Any) -> tup
     for key, place in places.items():
         before = place.read()
         values = [each.state[key][1] if key in each.state else before for each in outcomes]
-        if trial.is_dead(place):
+        if trace.is_dead(place):
             merged = before if all(value is before for value in values) else UNBOUND
         else:
             merged = merger.merge(values, place)

@@ -1,6 +1,7 @@
 """The iterations that are left of a `for` loop, for an arm that may leave the loop.
 
-A trial never steps the loop's iterator. It reads on in the containers that the iterator draws from,
+A speculative trace never steps the loop's iterator. It reads on in the containers that the iterator
+draws from,
 which is right only if the iterator runs no code and nothing but the loop can see how far it is.
 """
 
@@ -37,7 +38,7 @@ def iterator(items: Any) -> Iterator[Any]:
 
 @unwatched
 def _count_makers(value: object) -> int:
-    """The references that say that it is fresh. Outside a trial, these are simply dropped."""
+    """The references that say that it is fresh. Outside an arm, these are simply dropped."""
     if thread.undo_log is None and core.is_speculating():
         monitor.forget_fresh()
     undo_log, count = thread.undo_log, 0

@@ -13,7 +13,7 @@ from lamina._C import monitor
 from lamina._C import staging as core
 from lamina._capture._speculation.identity import stand_in
 from lamina._capture._staging.merge import UNDEFINED, Merger, keep_fresh, refuse
-from lamina._capture._staging.trial import Outcome, Trial, budget
+from lamina._capture._staging.speculative_trace import Outcome, SpeculativeTrace, budget
 from lamina._core._marks import unwatched
 from lamina._core._undo.log import State
 from lamina._core._undo.places import UNBOUND, Place
@@ -35,11 +35,14 @@ def polled[T](condition: T) -> T:
 
 
 def stage_loop(
-    trial: Trial, flag: Any, iteration: Callable[[], Any], start: Sequence[tuple[Place, Any]]
+    trace: SpeculativeTrace,
+    flag: Any,
+    iteration: Callable[[], Any],
+    start: Sequence[tuple[Place, Any]],
 ) -> list[tuple[Place, Any]]:
     """The state after the loop. `start` says how the state before it differs from the present."""
     entry: State = {place.key: (place, value) for place, value in start}
-    private = set(trial.private)
+    private = set(trace.private)
     loop = core.new_loop(flag)
     outcomes: list[Outcome] = []
 
@@ -49,7 +52,7 @@ def stage_loop(
         state: State = {}
         for key, (place, after) in outcome.state.items():
             before = entry[key][1] if key in entry else place.read()
-            if trial.is_dead(place):
+            if trace.is_dead(place):
                 value = before if after is before else UNBOUND
             else:
                 value = merger.merge([before, after], place)
@@ -60,16 +63,16 @@ def stage_loop(
         return state
 
     def run() -> tuple[Any, list[tuple[Any, Any]]]:
-        risk = core.risk()
+        fallible_op = core.latest_fallible_op()
         budget.loops += 1
         try:
-            outcome = trial.run(iteration, entry.values())
+            outcome = trace.run(iteration, entry.values())
         finally:
             budget.loops -= 1
         outcomes.append(outcome)
         if outcome.raises:
             refuse("its body always raises")
-        if core.risk() != risk and trial.visible_writes(outcome.undo_log):
+        if core.latest_fallible_op() != fallible_op and trace.visible_writes(outcome.undo_log):
             refuse("it changes Python's state, and has something that can raise")
         changes: list[tuple[Any, Any]] = []
 

@@ -39,9 +39,9 @@ class Truth:
 
 @hook
 def refuse(reason: str) -> NoReturn:
-    """Abandons the trial."""
+    """Abandons the speculative trace."""
     core.break_graph(reason)
-    raise AssertionError("no trial is running")
+    raise AssertionError("no speculative trace is running")
 
 
 def is_tensor(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""The undo logs of Python's state: one for each arm of a trial, and one for what follows a risk."""
+"""The undo logs of Python's state: one for each arm, and one for what follows a fallible op."""
 
 import sys
 import threading
@@ -43,7 +43,7 @@ class UndoLog:
         `private` has the ids of the containers that nothing but one of those holds.
         """
         self.before: State = {place.key: (place, place.read()) for place in variables}
-        # The places that are not local, each with the risk when it was first written.
+        # The places that are not local, each with the fallible op when it was first written.
         self.shared: dict[Hashable, int] = {}
         self.fresh: dict[int, object] = {}
         self.private = private
@@ -57,22 +57,24 @@ class UndoLog:
             place = Items(place.target)  # All of it, so that the arms can be compared.
         if id(place.target) in self.fresh or place.key in self.shared or place.key in self._local:
             return
-        self.shared[place.key] = core.risk()
+        self.shared[place.key] = core.latest_fallible_op()
         if place.key not in self.before:
             self.before[place.key] = place, place.read()
 
     def undo(self) -> State:
         """Restores every place, and returns what each held instead."""
         _forget_unseen([self.before])
-        self.shared = {key: risk for key, risk in self.shared.items() if key in self.before}
+        self.shared = {
+            key: fallible_op for key, fallible_op in self.shared.items() if key in self.before
+        }
         return _swapped(self.before)
 
 
 class _Epoch:
-    """The writes between one risk and the next."""
+    """The writes between one fallible op and the next."""
 
-    def __init__(self, risk: int) -> None:
-        self.risk = risk
+    def __init__(self, fallible_op: int) -> None:
+        self.fallible_op = fallible_op
         self.state: State = {}
         self.steps: State = {}  # Changes of lists and deques, which are undone one by one.
 
@@ -109,13 +111,13 @@ def note(place: Place) -> None:
     """Announces a write."""
     if thread.undo_log is not None:
         thread.undo_log.note(place)
-    elif risk := core.risk():
+    elif fallible_op := core.latest_fallible_op():
         epochs = thread.epochs() if thread.epochs else None
         if not epochs:
             epochs = _Epochs()
             thread.epochs = weakref.ref(epochs)
-        if not epochs or epochs[-1].risk != risk:
-            epochs.append(_Epoch(risk))
+        if not epochs or epochs[-1].fallible_op != fallible_op:
+            epochs.append(_Epoch(fallible_op))
             core.on_rollback(epochs[-1].swap, epochs.prune if len(epochs) == 1 else None)
         epochs[-1].note(place)
 
@@ -129,6 +131,6 @@ def note_attribute(owner: object, name: str) -> None:
 
 @unwatched
 def outside_arms(action: str) -> None:
-    """Abandons the trial, if there is one. `action` is such as "uses a MapTensor"."""
+    """Abandons the speculative trace, if there is one. `action` is such as "uses a MapTensor"."""
     if thread.undo_log is not None:
         core.break_graph(f"it {action}")

@@ -15,8 +15,6 @@ from lamina.nn.functional._padding import pad
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
 
-__all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
-
 
 def _share_heads(tensor: Tensor, query: Tensor) -> Tensor:
     if min(tensor.ndim, query.ndim) < 3 or query.shape[-3] % tensor.shape[-3]:

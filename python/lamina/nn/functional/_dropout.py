@@ -8,8 +8,6 @@ from lamina._core._tensor import Tensor
 
 __all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
 
-__all__ = ["dropout", "dropout1d", "dropout2d", "dropout3d"]
-
 
 def _check_probability(p: float) -> None:
     if not 0 <= p <= 1:

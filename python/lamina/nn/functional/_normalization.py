@@ -23,17 +23,6 @@ __all__ = [
     "rms_norm",
 ]
 
-__all__ = [
-    "batch_norm",
-    "cosine_similarity",
-    "group_norm",
-    "instance_norm",
-    "layer_norm",
-    "normalize",
-    "pairwise_distance",
-    "rms_norm",
-]
-
 
 def batch_norm(
     input: Tensor,

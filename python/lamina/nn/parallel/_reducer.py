@@ -62,7 +62,7 @@ class Reducer:
         self._group = group
         # Ranks start buckets at different points of their passes, between other collectives.
         self._gradient_group = _groups.duplicate(group, _NAME)
-        self._presence_group = _groups.duplicate(group, _NAME)
+        self._usage_group = _groups.duplicate(group, _NAME)
         self._bucket_bytes = bucket_bytes
         self._buffers = buffers
         self._keeps_views = keeps_views
@@ -73,7 +73,7 @@ class Reducer:
         self._serial_number = next(_serial_numbers)
         self._layout = ""
         self._pass: _Pass | None = None
-        self._presence: Work | None = None  # A rank that has every gradient does not wait for it.
+        self._usage: Work | None = None  # A rank that has every gradient does not wait for it.
         # A forward pass that gets no backward pass is a skipped step, and counts as one.
         self._step = 1
         self._unanswered_forwards: set[object] = set()
@@ -173,30 +173,30 @@ class Reducer:
         self._step += 1
         self._group._averaged_passes += 1
         own = [p.grad is not None for bucket in self._buckets for p in bucket.tensors]
-        presence = self._exchange_presence(own)
+        usage = self._exchange_usage(own)
         label = f"{_NAME}'s broadcast of buffers"
         broadcasts = broadcast_all(self._buffers(), 0, self._gradient_group, label)
-        return functools.partial(self._finish, current, None if all(own) else presence, broadcasts)
+        return functools.partial(self._finish, current, None if all(own) else usage, broadcasts)
 
     @unwatched
-    def _exchange_presence(self, own: list[bool]) -> Work:
+    def _exchange_usage(self, own: list[bool]) -> Work:
         """It changes no tensor. If this rank's step fails, the others learn at the next bucket."""
         label = f"{_NAME}'s list of used parameters"
         flags = _core.tensor(own, dtype=_types.bool_, device="cpu")
-        if self._presence is not None:
-            self._presence.wait()
-        self._presence = start(
-            "all_reduce", flags, self._presence_group, label, "max", at_once=True
-        )
-        return self._presence
+        if self._usage is not None:
+            self._usage.wait()
+        self._usage = start("all_reduce", flags, self._usage_group, label, "max", at_once=True)
+        return self._usage
 
-    def _finish(self, current: _Pass, presence: Work | None, broadcasts: list[Work]) -> None:
+    def _finish(self, current: _Pass, usage: Work | None, broadcasts: list[Work]) -> None:
         flats = [work._output() for work in current.started]
         is_used: Iterable[bool] = [True] * len(self._bucket_of)
-        if presence is not None:
+        if usage is not None:
             # Another rank may get to its list only after a collective that is still on this tape.
-            _C.distributed.settle("only the other ranks know whether a parameter has a gradient")
-            is_used = presence._output().tolist()
+            _C.distributed.flush_effects(
+                "only the other ranks know whether a parameter has a gradient"
+            )
+            is_used = usage._output().tolist()
         flags = iter(is_used)
         for bucket, flat in zip(self._buckets, flats, strict=True):
             for parameter, average in zip(bucket.tensors, bucket.views(flat), strict=True):
@@ -207,7 +207,7 @@ class Reducer:
 
     def _average_maps(self) -> None:
         for parameter in self._maps:
-            average_gradient(parameter, self._presence_group, f"{_NAME}'s average of a MapTensor")
+            average_gradient(parameter, self._usage_group, f"{_NAME}'s average of a MapTensor")
 
     def _set_gradient(self, parameter: Tensor, average: Tensor) -> None:
         if self._keeps_views:

@@ -8,9 +8,9 @@ namespace {
 
 using testing::ElementsAre;
 
-using ReplayTest = SimulatedTest;
+using GraphLauncherTest = SimulatedTest;
 
-int64_t Replays() { return LaminaSimCounter("graph_launches"); }
+int64_t GraphLaunches() { return LaminaSimCounter("graph_launches"); }
 
 // Builds plans over buffers of 8 bytes on one device.
 struct PlanBuilder {
@@ -75,48 +75,48 @@ Executable FourthPower() {
   return builder.Build();
 }
 
-TEST_F(ReplayTest, ARunThatRepeatsIsOneGraphLaunch) {
+TEST_F(GraphLauncherTest, ARunThatRepeatsIsOneGraphLaunch) {
   const Executable sum = Sum();
   const DeviceMemory total(Integers{0});
   for (int i = 0; i < 10; ++i) Execute(sum, {total.data(), total.data()}, {1, 3});
   EXPECT_EQ(LaminaSimCounter("kernel_launches"), 8);
-  EXPECT_EQ(Replays(), 9);
+  EXPECT_EQ(GraphLaunches(), 9);
   EXPECT_THAT(total.Read(), ElementsAre(100));
 }
 
-// Nothing runs until the end, so a patch that reached an earlier replay would show.
-TEST_F(ReplayTest, NumbersAndKernelAddressesArePatched) {
+// Nothing runs until the end, so a patch that reached an earlier launch would show.
+TEST_F(GraphLauncherTest, NumbersAndKernelAddressesArePatched) {
   const Executable sum = Sum();
   const DeviceMemory input(Integers{100});
   const DeviceMemory outputs(6 * 8);
   for (uint64_t i = 0; i < 6; ++i) {
     Execute(sum, {input.data(), static_cast<int64_t*>(outputs.data()) + i}, {1, 10 * i});
   }
-  EXPECT_EQ(Replays(), 5);
+  EXPECT_EQ(GraphLaunches(), 5);
   EXPECT_THAT(outputs.Read(), ElementsAre(107, 117, 127, 137, 147, 157));
 }
 
-TEST_F(ReplayTest, MostlyChangedRunsAreLaunchedPlainly) {
+TEST_F(GraphLauncherTest, MostlyChangedRunsAreLaunchedPlainly) {
   const Executable sum = Sum();
   const DeviceMemory total(Integers{0});
   for (uint64_t i = 0; i < 5; ++i) Execute(sum, {total.data(), total.data()}, {i, 0});
-  EXPECT_EQ(Replays(), 0);
+  EXPECT_EQ(GraphLaunches(), 0);
   EXPECT_THAT(total.Read(), ElementsAre(70));
 }
 
-TEST_F(ReplayTest, AnArenaThatHasMovedIsNotWrittenAgain) {
+TEST_F(GraphLauncherTest, AnArenaThatHasMovedIsNotWrittenAgain) {
   const Executable sum = Sum();
   const DeviceMemory total(Integers{0});
   for (int i = 0; i < 3; ++i) Execute(sum, {total.data(), total.data()}, {1, 3});
   const Integers pattern(sum.arena_bytes() / 8, -1);
   const DeviceMemory in_the_old_arena(pattern);
   for (int i = 0; i < 3; ++i) Execute(sum, {total.data(), total.data()}, {1, 3});
-  EXPECT_EQ(Replays(), 4);
+  EXPECT_EQ(GraphLaunches(), 4);
   EXPECT_THAT(total.Read(), ElementsAre(60));
   EXPECT_EQ(in_the_old_arena.Read(), pattern);
 }
 
-TEST_F(ReplayTest, LibraryCallsGetARecordingForEachSetOfAddresses) {
+TEST_F(GraphLauncherTest, LibraryCallsGetAGraphForEachSetOfAddresses) {
   const Executable power = FourthPower();
   const DeviceMemory two(std::vector<float>{2});
   const DeviceMemory three(std::vector<float>{3});
@@ -125,41 +125,41 @@ TEST_F(ReplayTest, LibraryCallsGetARecordingForEachSetOfAddresses) {
     Execute(power, {(i % 2 == 0 ? two : three).data(), output.data()});
     EXPECT_THAT(output.Read<float>(), ElementsAre(i % 2 == 0 ? 16 : 81));
   }
-  EXPECT_EQ(Replays(), 8);
+  EXPECT_EQ(GraphLaunches(), 8);
 }
 
-TEST_F(ReplayTest, OneCopyThatDiffersRulesOutARecording) {
+TEST_F(GraphLauncherTest, OneCopyThatDiffersRulesOutAGraph) {
   const Executable power = FourthPower();
   const DeviceMemory two(std::vector<float>{2});
   const DeviceMemory outputs(2 * 4);
   for (const int i : {0, 0, 1})
     Execute(power, {two.data(), static_cast<float*>(outputs.data()) + i});
-  EXPECT_EQ(Replays(), 1);
+  EXPECT_EQ(GraphLaunches(), 1);
   EXPECT_THAT(outputs.Read<float>(), ElementsAre(16, 16));
 }
 
-TEST_F(ReplayTest, AddressesThatKeepMovingAreRarelyRecorded) {
+TEST_F(GraphLauncherTest, AddressesThatKeepMovingAreRarelyRecorded) {
   const Executable power = FourthPower();
   const DeviceMemory inputs(std::vector<float>(128 * 4, 2));
   const DeviceMemory output(4);
   for (int i = 0; i < 256; ++i) {
     Execute(power, {static_cast<float*>(inputs.data()) + (i / 2 * 4), output.data()});
   }
-  EXPECT_EQ(Replays(), 8);  // Each was a recording's only use.
+  EXPECT_EQ(GraphLaunches(), 8);  // Each was a recording's only use.
   EXPECT_THAT(output.Read<float>(), ElementsAre(16));
 }
 
-TEST_F(ReplayTest, ALibraryCallThatBorrowsMemoryIsNotRecorded) {
+TEST_F(GraphLauncherTest, ALibraryCallThatBorrowsMemoryIsNotRecorded) {
   const Executable power = FourthPower();
   const DeviceMemory input(std::vector<float>{0, 2});
   const DeviceMemory output(4);
   for (int i = 0; i < 4; ++i)
     Execute(power, {static_cast<float*>(input.data()) + 1, output.data()});
-  EXPECT_EQ(Replays(), 0);
+  EXPECT_EQ(GraphLaunches(), 0);
   EXPECT_THAT(output.Read<float>(), ElementsAre(16));
 }
 
-TEST_F(ReplayTest, ConvolutionsAreRecordedWithTheirHelperKernels) {
+TEST_F(GraphLauncherTest, ConvolutionsAreRecordedWithTheirHelperKernels) {
   PlanBuilder builder(3);
   const auto row = [](int buffer, int64_t width) {
     return TensorRef{{buffer}, DType::kFloat32, {1, 1, width}, {1, 1, 1}};
@@ -176,11 +176,11 @@ TEST_F(ReplayTest, ConvolutionsAreRecordedWithTheirHelperKernels) {
   const DeviceMemory two(std::vector<float>{2});
   const DeviceMemory other(8);
   for (int i = 0; i < 2; ++i) Execute(executable, {values.data(), two.data(), other.data()});
-  EXPECT_EQ(Replays(), 1);
+  EXPECT_EQ(GraphLaunches(), 1);
   EXPECT_THAT(values.Read<float>(), ElementsAre(254, -258));
 }
 
-TEST_F(ReplayTest, ChecksReportToTheStreamThatReplays) {
+TEST_F(GraphLauncherTest, ChecksReportToTheStreamThatLaunches) {
   PlanBuilder builder(1);
   builder.Chain(0, 0, 4);
   builder.plan.steps.push_back(
@@ -191,11 +191,11 @@ TEST_F(ReplayTest, ChecksReportToTheStreamThatReplays) {
   const StreamScope scope(side);
   const DeviceMemory total(Integers{0});
   for (const uint64_t index : {1, 2, 42}) Execute(executable, {total.data()}, {1, index});
-  EXPECT_EQ(Replays(), 2);
+  EXPECT_EQ(GraphLaunches(), 2);
   EXPECT_THAT([&] { side.Synchronize(); }, Raises(ErrorKind::kIndex, "got 42"));
 }
 
-TEST_F(ReplayTest, ShortPlansAndThoseThatLeaveTheDeviceAreNotRecorded) {
+TEST_F(GraphLauncherTest, ShortPlansAndThoseThatLeaveTheDeviceAreNotRecorded) {
   std::vector<PlanBuilder> builders(3, PlanBuilder(1));
   builders[0].Chain(0, 0, 1);
   builders[1].Chain(0, 0, 5);
@@ -208,11 +208,11 @@ TEST_F(ReplayTest, ShortPlansAndThoseThatLeaveTheDeviceAreNotRecorded) {
     const Executable executable = builder.Build();
     for (int i = 0; i < 3; ++i) Execute(executable, {total.data()}, {1});
   }
-  EXPECT_EQ(Replays(), 0);
+  EXPECT_EQ(GraphLaunches(), 0);
   EXPECT_THAT(total.Read(), ElementsAre(33));
 }
 
-TEST_F(ReplayTest, ThreadsRecordAndReplayWhileOthersWaitForTheDevice) {
+TEST_F(GraphLauncherTest, ThreadsRecordAndLaunchWhileOthersWaitForTheDevice) {
   const Executable shared = Sum(1);
   OnThreads(4, [&](int id) {
     if (id % 2 == 0) SetCurrentStream(NewStream(1));
@@ -228,10 +228,10 @@ TEST_F(ReplayTest, ThreadsRecordAndReplayWhileOthersWaitForTheDevice) {
     }
     EXPECT_THAT(total.Read(), ElementsAre(30 * 2 * 24));
   });
-  EXPECT_GT(Replays(), 0);
+  EXPECT_GT(GraphLaunches(), 0);
 }
 
-TEST_F(ReplayTest, AnExecutableFollowsTheLibrarySettings) {
+TEST_F(GraphLauncherTest, AnExecutableFollowsTheLibrarySettings) {
   PlanBuilder builder(3);
   builder.Multiply(2, 0, 1);
   const Executable product = builder.Build();
@@ -246,7 +246,7 @@ TEST_F(ReplayTest, AnExecutableFollowsTheLibrarySettings) {
   }
 }
 
-TEST_F(ReplayTest, ARefusedCallRunsItsFallback) {
+TEST_F(GraphLauncherTest, ARefusedCallRunsItsFallback) {
   PlanBuilder builder(3);
   builder.Multiply(2, 0, 1, [] {
     PlanBuilder fallback(3);

@@ -1,4 +1,4 @@
-// RUN: lamina-opt %s --merge-products | FileCheck %s
+// RUN: lamina-opt %s --merge-matmuls | FileCheck %s
 
 !left = tensor<8x2xf32>
 !right = tensor<2x8xf32>

@@ -1,4 +1,4 @@
-#include "runtime/distributed/signature.h"
+#include "runtime/distributed/fingerprint.h"
 
 #include <algorithm>
 #include <vector>
@@ -35,19 +35,19 @@ Collective Meeting(int64_t group, std::string label, std::string location) {
           .location = std::move(location)};
 }
 
-Signature SignatureOf(const Collective& call, int rank) {
+Fingerprint FingerprintOf(const Collective& call, int rank) {
   std::string shared = Str(call.dtype, SharedSizes(call), call.step.value_or(-1));
   if (!call.is_point_to_point()) {
     const Dims settings = {static_cast<int>(call.kind), static_cast<int>(call.reduction), call.peer,
                            static_cast<int>(call.device.kind)};
     shared += Str(settings, call.label);
   }
-  Signature signature = {.hash = Hash(shared).low};
+  Fingerprint fingerprint = {.hash = Hash(shared).low};
   for (int peer = 0; peer < std::ssize(call.send_counts); ++peer) {
-    signature.balance += HashOfMessage(rank, peer, call.send_counts[peer]) -
-                         HashOfMessage(peer, rank, call.receive_counts[peer]);
+    fingerprint.balance += HashOfMessage(rank, peer, call.send_counts[peer]) -
+                           HashOfMessage(peer, rank, call.receive_counts[peer]);
   }
-  return signature;
+  return fingerprint;
 }
 
 std::string Describe(const Collective& call) {

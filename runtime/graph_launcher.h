@@ -1,8 +1,9 @@
-// Saves the cost of launching a plan's commands one by one, by recording them and replaying that.
+// Saves the cost of launching a plan's commands one by one, by recording them and launching them as
+// one device graph.
 //
-// A recording holds the words of the run that it was made from. A later run may use it if library
+// A graph holds the words of the run that it was made from. A later run may use it if library
 // calls and copies have the same words again; kernels whose words differ, by an address or by a
-// number such as the learning rate, are patched. So nothing stale is ever replayed.
+// number such as the learning rate, are patched. So nothing stale is ever launched.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +19,12 @@
 
 namespace lamina::runtime {
 
-class Replayer {
+class GraphLauncher {
  public:
   // Whether the plan is long enough to gain, and all of it runs on one device that can record.
   static bool Suits(const BoundPlan& plan);
 
-  explicit Replayer(const BoundPlan& plan) : plan_(plan) {}
+  explicit GraphLauncher(const BoundPlan& plan) : plan_(plan) {}
 
   // `words` has this run's value of each of the plan's words, and `enqueue` enqueues one command
   // with them. Returns false, having enqueued nothing, if the commands are better launched plainly.
@@ -35,7 +36,7 @@ class Replayer {
   struct Entry {
     Stream* stream = nullptr;
     std::vector<uint64_t> words;
-    std::unique_ptr<Recording> recording;
+    std::unique_ptr<DeviceGraph> graph;
   };
 
   bool MoveMatchToFront(std::span<const uint64_t> words, const Stream& stream);

@@ -8,7 +8,7 @@
 
 namespace lamina::runtime::distributed {
 
-struct Signature {
+struct Fingerprint {
   // Equal for calls that go together.
   uint64_t hash = 0;
   // Adds up to zero over the ranks if each expects of an all-to-all what the others send it.
@@ -19,7 +19,7 @@ struct Signature {
 Collective Meeting(int64_t group, std::string label, std::string location);
 
 // `rank` is the caller's, within the group.
-Signature SignatureOf(const Collective& call, int rank);
+Fingerprint FingerprintOf(const Collective& call, int rank);
 
 // Such as "all_reduce(op=SUM) of f32[3, 4] at train.py:17".
 std::string Describe(const Collective& call);

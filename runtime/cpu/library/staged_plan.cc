@@ -1,4 +1,4 @@
-#include "runtime/cpu/library/program.h"
+#include "runtime/cpu/library/staged_plan.h"
 
 #include <oneapi/dnnl/dnnl_threadpool.h>
 
@@ -84,14 +84,14 @@ Quality QualityOf(const dnnl::primitive_desc& primitive) {
                                                                   : Quality::kDirect;
 }
 
-// oneDNN's objects for one run at a time. They are slow to make, so a program keeps a set.
-class Program::Context {
+// oneDNN's objects for one run at a time. They are slow to make, so a plan keeps a set.
+class StagedPlan::Context {
  public:
-  explicit Context(const Program& program)
-      : program_(program),
-        pool_(program.threads_),
+  explicit Context(const StagedPlan& plan)
+      : program_(plan),
+        pool_(plan.threads_),
         stream_(dnnl::threadpool_interop::make_stream(Engine(), &pool_)) {
-    for (const auto& stage : program.stages_) {
+    for (const auto& stage : plan.stages_) {
       if (!std::holds_alternative<PrimitiveStage>(stage)) continue;
       for (const Memory& argument : std::get<PrimitiveStage>(stage).arguments) {
         memories_.emplace_back(argument.format, Engine(), /*handle=*/nullptr);
@@ -128,7 +128,7 @@ class Program::Context {
   }
 
  private:
-  const Program& program_;
+  const StagedPlan& program_;
   PoolAdapter pool_;
   dnnl::stream stream_;
   // The arguments of all primitives, in order.
@@ -136,14 +136,14 @@ class Program::Context {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-Program::Program(int threads) : threads_(threads) {
+StagedPlan::StagedPlan(int threads) : threads_(threads) {
   dnnl_threadpool_interop_set_max_concurrency(threads_);
 }
 
-Program::~Program() { delete idle_context_.load(); }
+StagedPlan::~StagedPlan() { delete idle_context_.load(); }
 
-void Program::Add(const dnnl::primitive_desc& primitive, const std::vector<Argument>& operands,
-                  const Argument& result) {
+void StagedPlan::Add(const dnnl::primitive_desc& primitive, const std::vector<Argument>& operands,
+                     const Argument& result) {
   const auto memory_for = [&](const Argument& argument) {
     const Format format = primitive.query_md(dnnl::query::exec_arg_md, argument.id);
     const bool in_place = Holds(argument.tensor.layout, format);
@@ -169,23 +169,23 @@ void Program::Add(const dnnl::primitive_desc& primitive, const std::vector<Argum
   }
 }
 
-void Program::Add(std::string_view name, Routine routine, std::vector<Place> places) {
+void StagedPlan::Add(std::string_view name, Routine routine, std::vector<Place> places) {
   stages_.emplace_back(RoutineStage{std::move(routine), std::move(places)});
   NoteStage(name);
 }
 
-Tensor Program::NewTensor(const Strided& layout) {
+Tensor StagedPlan::NewTensor(const Strided& layout) {
   return {Reserve(layout.element_count() * sizeof(float)), layout};
 }
 
-Tensor Program::Arrange(const Tensor& tensor, const Strided& layout) {
+Tensor StagedPlan::Arrange(const Tensor& tensor, const Strided& layout) {
   if (tensor.layout.SameAs(layout)) return {tensor.place, layout};
   Tensor copy = NewTensor(layout);
   AddCopy(copy, tensor);
   return copy;
 }
 
-void Program::AddCopy(const Tensor& to, const Tensor& from) {
+void StagedPlan::AddCopy(const Tensor& to, const Tensor& from) {
   if (from.layout.IsNested()) {
     return AddReorder(to.place, FormatOf(to.layout), from.place, FormatOf(from.layout));
   }
@@ -193,7 +193,7 @@ void Program::AddCopy(const Tensor& to, const Tensor& from) {
   Add("copy", [copy](Addresses at) { copy.Run(at[0], at[1]); }, {to.place, from.place});
 }
 
-void Program::Run(std::span<void* const> tensors, void* workspace, Stream& /*stream*/) const {
+void StagedPlan::Run(std::span<void* const> tensors, void* workspace, Stream& /*stream*/) const {
   std::unique_ptr<Context> context(idle_context_.exchange(nullptr));
   if (context == nullptr) context = std::make_unique<Context>(*this);
   // oneDNN asks this, and not the pool, in code that it runs without one.
@@ -202,14 +202,14 @@ void Program::Run(std::span<void* const> tensors, void* workspace, Stream& /*str
   context.reset(idle_context_.exchange(context.release()));
 }
 
-Place Program::Reserve(int64_t bytes) {
+Place StagedPlan::Reserve(int64_t bytes) {
   const Place place = {.byte_offset = workspace_bytes_};
   workspace_bytes_ += (bytes + kWorkspaceAlignment - 1) & -kWorkspaceAlignment;
   return place;
 }
 
-void Program::AddPrimitive(std::string_view name, const dnnl::primitive_desc_base& primitive,
-                           std::vector<Memory> arguments) {
+void StagedPlan::AddPrimitive(std::string_view name, const dnnl::primitive_desc_base& primitive,
+                              std::vector<Memory> arguments) {
   if (const Format scratch = primitive.scratchpad_desc(); scratch.get_size() > 0) {
     arguments.push_back({DNNL_ARG_SCRATCHPAD, Reserve(scratch.get_size()), scratch});
   }
@@ -217,14 +217,15 @@ void Program::AddPrimitive(std::string_view name, const dnnl::primitive_desc_bas
   NoteStage(name);
 }
 
-void Program::AddReorder(Place to, const Format& to_format, Place from, const Format& from_format) {
+void StagedPlan::AddReorder(Place to, const Format& to_format, Place from,
+                            const Format& from_format) {
   const dnnl::reorder::primitive_desc reorder(Engine(), from_format, Engine(), to_format,
                                               Attributes());
   AddPrimitive("reorder", reorder,
                {{DNNL_ARG_FROM, from, from_format}, {DNNL_ARG_TO, to, to_format}});
 }
 
-void Program::NoteStage(std::string_view name) {
+void StagedPlan::NoteStage(std::string_view name) {
   description_ += Str(description_.empty() ? "" : ", ", name);
 }
 

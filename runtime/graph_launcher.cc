@@ -1,11 +1,11 @@
-#include "runtime/replay.h"
+#include "runtime/graph_launcher.h"
 
 #include <algorithm>
 
 namespace lamina::runtime {
 namespace {
 
-// A replay costs about as much as a few launches.
+// Launching a graph costs about as much as a few launches.
 constexpr size_t kFewestCommands = 4;
 // A loop's batches and outputs tend to cycle through a few addresses.
 constexpr size_t kMostEntries = 8;
@@ -20,7 +20,7 @@ bool Differ(const Command& command, std::span<const uint64_t> a, std::span<const
 
 }  // namespace
 
-bool Replayer::Suits(const BoundPlan& plan) {
+bool GraphLauncher::Suits(const BoundPlan& plan) {
   return plan.commands.size() >= kFewestCommands && plan.devices.size() == 1 &&
          plan.devices[0].backend->can_record() &&
          std::ranges::none_of(plan.commands, [](const Command& command) {
@@ -30,8 +30,8 @@ bool Replayer::Suits(const BoundPlan& plan) {
          });
 }
 
-bool Replayer::TryRun(std::span<const uint64_t> words, Stream& stream,
-                      const std::function<void(int, Stream&)>& enqueue) {
+bool GraphLauncher::TryRun(std::span<const uint64_t> words, Stream& stream,
+                           const std::function<void(int, Stream&)>& enqueue) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return false;
   ++runs_;
@@ -41,7 +41,7 @@ bool Replayer::TryRun(std::span<const uint64_t> words, Stream& stream,
     return false;
   }
   Entry& entry = entries_.front();
-  if (entry.recording != nullptr) {
+  if (entry.graph != nullptr) {
     Patch(entry, words);
   } else {
     entry.words.assign(words.begin(), words.end());
@@ -49,23 +49,23 @@ bool Replayer::TryRun(std::span<const uint64_t> words, Stream& stream,
     // vanishes even if addresses keep moving or the device keeps declining.
     if ((runs_ >> recordings_) < 2) return false;
     ++recordings_;
-    entry.recording =
+    entry.graph =
         plan_.devices[0].backend->Record(static_cast<int>(plan_.commands.size()), enqueue);
-    if (entry.recording == nullptr) return false;
+    if (entry.graph == nullptr) return false;
   }
-  entry.recording->Replay(stream);
+  entry.graph->Launch(stream);
   return true;
 }
 
-bool Replayer::MoveMatchToFront(std::span<const uint64_t> words, const Stream& stream) {
+bool GraphLauncher::MoveMatchToFront(std::span<const uint64_t> words, const Stream& stream) {
   auto best = entries_.end();
   std::pair<bool, int> best_cost;
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    // Replays of one recording never overlap, so two streams that shared it would take turns.
+    // Launches of one graph never overlap, so two streams that shared it would take turns.
     if (entry->stream != &stream) continue;
     const std::optional<int> patches = CountPatches(*entry, words);
     if (!patches) continue;
-    const std::pair cost(entry->recording == nullptr, *patches);
+    const std::pair cost(entry->graph == nullptr, *patches);
     if (best == entries_.end() || cost < best_cost) {
       best = entry;
       best_cost = cost;
@@ -77,8 +77,8 @@ bool Replayer::MoveMatchToFront(std::span<const uint64_t> words, const Stream& s
 }
 
 // Nothing if the entry cannot be patched, or if that would be no cheaper than launching.
-std::optional<int> Replayer::CountPatches(const Entry& entry,
-                                          std::span<const uint64_t> words) const {
+std::optional<int> GraphLauncher::CountPatches(const Entry& entry,
+                                               std::span<const uint64_t> words) const {
   int patches = 0;
   for (const Command& command : plan_.commands) {
     if (!Differ(command, entry.words, words)) continue;
@@ -88,14 +88,14 @@ std::optional<int> Replayer::CountPatches(const Entry& entry,
   return patches;
 }
 
-void Replayer::Patch(Entry& entry, std::span<const uint64_t> words) const {
-  std::unique_ptr<Recording> recording = std::move(entry.recording);  // Dropped if a patch throws.
+void GraphLauncher::Patch(Entry& entry, std::span<const uint64_t> words) const {
+  std::unique_ptr<DeviceGraph> graph = std::move(entry.graph);  // Dropped if a patch throws.
   for (int i = 0; i < std::ssize(plan_.commands); ++i) {
     const Command& command = plan_.commands[i];
-    if (Differ(command, entry.words, words)) recording->SetWords(i, WordsOf(command, words));
+    if (Differ(command, entry.words, words)) graph->SetWords(i, WordsOf(command, words));
   }
   entry.words.assign(words.begin(), words.end());
-  entry.recording = std::move(recording);
+  entry.graph = std::move(graph);
 }
 
 }  // namespace lamina::runtime

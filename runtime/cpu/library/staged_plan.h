@@ -42,11 +42,11 @@ dnnl::primitive_attr Attributes();
 enum class Quality : uint8_t { kRefused, kReference, kGemm, kDirect };
 Quality QualityOf(const dnnl::primitive_desc& primitive);
 
-class Program final : public LibraryPlan {
+class StagedPlan final : public LibraryPlan {
  public:
   // Primitives described from now on, on this thread, are tuned to that many threads.
-  explicit Program(int threads);
-  ~Program() override;
+  explicit StagedPlan(int threads);
+  ~StagedPlan() override;
 
   struct Argument {
     int id;  // Such as DNNL_ARG_SRC.

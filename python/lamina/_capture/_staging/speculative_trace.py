@@ -28,7 +28,7 @@ _NOT_DEFERRED = (MemoryError, NameError, RecursionError, StopIteration)
 
 
 class Budget(threading.local):
-    """How much the outermost trial of a thread has done."""
+    """How much the outermost speculative trace of a thread has done."""
 
     depth = arms = loops = 0
 
@@ -46,7 +46,7 @@ class Outcome:
     raises: bool = False
 
 
-class Trial:
+class SpeculativeTrace:
     """The variables of one visit to a site. `scope` is a function that has them in its closure."""
 
     def __init__(self, site: Site, scope: FunctionType) -> None:
@@ -106,7 +106,10 @@ class Trial:
         if undo_log.keeps_generator and not outcome.raises:
             refuse("it keeps a generator that it has begun to step")
         # If an op fails, all that the statement did to Python's state is undone as one.
-        if any(risk != core.risk() for risk in self.visible_writes(undo_log).values()):
+        if any(
+            fallible_op != core.latest_fallible_op()
+            for fallible_op in self.visible_writes(undo_log).values()
+        ):
             refuse("it changes Python's state before something that can raise")
         return outcome
 
@@ -114,8 +117,8 @@ class Trial:
         """Those of `UndoLog.shared` that would outlast an exception."""
         unseen = () if undo_log.shows_objects else self._dies_with_frame
         return {
-            key: risk
-            for key, risk in undo_log.shared.items()
+            key: fallible_op
+            for key, fallible_op in undo_log.shared.items()
             if id(undo_log.before[key][0].target) not in unseen
         }
 

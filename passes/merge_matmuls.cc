@@ -173,7 +173,7 @@ class Merger {
 
 }  // namespace
 
-void MergeProducts(mlir::func::FuncOp graph) {
+void MergeMatmuls(mlir::func::FuncOp graph) {
   bool has_merged = false;
   ForEachBlock(graph.front(), [&](mlir::Block& block) { has_merged |= Merger(block).Run(); });
   if (has_merged) Simplify(graph);
