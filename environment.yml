@@ -18,6 +18,7 @@ dependencies:
   - mlir=21.1.8
   - llvmdev=21.1.8
   - dlpack=1.3
+  - eigen=5.0.1
   - onednn=3.13.4=threadpool*
   - openmpi=5.0
   - zlib

@@ -11,7 +11,7 @@ void InsertFallback(mlir::func::FuncOp graph) {
     if (!apply || apply.getKind() != ir::OpKind::kHost) return;
     op->replaceAllUsesWith(mlir::OpBuilder(op).create<ir::HostCallOp>(
         op->getLoc(), op->getResultTypes(), apply.getCallee(), op->getOperands(),
-        apply.getSettingsAttr(), "the op has no kernel"));
+        apply.getSettingsAttr(), "the op has no kernel", /*pairs=*/nullptr));
     op->erase();
   });
 }

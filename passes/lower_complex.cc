@@ -46,6 +46,22 @@ void PassAsPairs(mlir::Operation* op) {
   for (const mlir::Value result : op->getResults()) ReceiveAsPairs(result, op->getNextNode());
 }
 
+// The function of a host op takes complex tensors, and the call says which pairs they are.
+void CallOnPairs(ir::ApplyOp op) {
+  llvm::SmallVector<int64_t> pairs;
+  for (const auto [position, type] : llvm::enumerate(op.getOperandTypes()))
+    if (HoldsComplex(type)) pairs.push_back(static_cast<int64_t>(position));
+  for (const auto [position, type] : llvm::enumerate(op.getResultTypes()))
+    if (HoldsComplex(type)) pairs.push_back(static_cast<int64_t>(op.getNumOperands() + position));
+  mlir::OpBuilder builder(op);
+  const auto call = builder.create<ir::HostCallOp>(
+      op.getLoc(), op.getResultTypes(), op.getCallee(), op.getOperands(), op.getSettingsAttr(),
+      "the op has no kernel", builder.getDenseI64ArrayAttr(pairs));
+  op->replaceAllUsesWith(call);
+  op->erase();
+  PassAsPairs(call);
+}
+
 // The same view of pairs: of both parts, or of the one at this position.
 ir::ViewMap OnPairs(ir::ViewMap map, std::optional<int64_t> part = std::nullopt) {
   if (!part) map.Append(2, std::ssize(map.offsets), 1);
@@ -214,7 +230,10 @@ void LowerComplex(mlir::func::FuncOp graph) {
     for (const mlir::Value argument : block.getArguments())
       ReceiveAsPairs(argument, &block.front());
     ForEachOp(block, [](mlir::Operation* op) {
-      if (!mlir::isa<ir::ApplyOp>(op) && TouchesComplex(op)) PassAsPairs(op);
+      if (!TouchesComplex(op)) return;
+      auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
+      if (!apply) return PassAsPairs(op);
+      if (apply.getKind() == OpKind::kHost) CallOnPairs(apply);
     });
     BlockLowering().Run(block);
   });

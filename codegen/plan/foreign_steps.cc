@@ -1,10 +1,39 @@
 #include "codegen/plan/foreign_steps.h"
 
+#include <deque>
+
 #include "ir/ops/collectives.h"
 #include "ir/ops/library.h"
 
 namespace lamina::codegen {
 namespace {
+
+// Pairs may have any strides, but the parts of a complex element lie side by side.
+class ComplexCopy {
+ public:
+  explicit ComplexCopy(const HostArray& pairs) : pairs_(pairs), dense_(pairs) {
+    int64_t count = 1;
+    for (size_t dim = pairs.sizes.size(); dim-- > 0;)
+      dense_.strides[dim] = std::exchange(count, count * pairs.sizes[dim]);
+    memory_.resize(count * ItemSize(pairs.dtype));
+    dense_.data = memory_.data();
+  }
+
+  void Read() const { CopyElements(dense_, pairs_); }
+  void Write() const { CopyElements(pairs_, dense_); }
+  HostArray AsComplex() const {
+    HostArray array{dense_.data, ComplexType(dense_.dtype), dense_.sizes, dense_.strides};
+    array.sizes.pop_back();
+    array.strides.pop_back();
+    for (int64_t& stride : array.strides) stride /= 2;
+    return array;
+  }
+
+ private:
+  HostArray pairs_;
+  HostArray dense_;
+  std::vector<std::byte> memory_;
+};
 
 runtime::LibraryOp LibraryOpOf(const ir::OpDef& op) {
   if (&op == &ir::kGemm) return runtime::LibraryOp::kMatmul;
@@ -38,19 +67,27 @@ runtime::LibraryStep MakeLibraryStep(const LibraryWork& work, FallbackCompiler c
   return step;
 }
 
-runtime::HostStep MakeHostStep(const ir::OpDef& op, ir::Attrs attrs,
+runtime::HostStep MakeHostStep(const ir::OpDef& op, ir::Attrs attrs, Dims pairs,
                                std::vector<runtime::TensorRef> operands,
                                std::vector<runtime::TensorRef> results) {
-  auto function = [&op, attrs = std::move(attrs),
+  auto function = [&op, attrs = std::move(attrs), pairs = std::move(pairs),
                    count = operands.size()](std::span<const runtime::HostTensor> tensors) {
     std::vector<HostArray> arrays;
-    ir::Types types;
-    for (const auto& [data, layout] : tensors) {
+    for (const auto& [data, layout] : tensors)
       arrays.push_back({data, layout.dtype, layout.sizes, layout.strides});
-      types.push_back({layout.dtype, ToShape(layout.sizes)});
+    std::deque<ComplexCopy> copies;
+    for (const int64_t position : pairs) {
+      ComplexCopy& copy = copies.emplace_back(arrays[position]);
+      if (std::cmp_less(position, count)) copy.Read();
+      arrays[position] = copy.AsComplex();
     }
-    types.resize(count);
+    ir::Types types;
+    for (const HostArray& array : std::span(arrays).first(count))
+      types.push_back({array.dtype, ToShape(array.sizes)});
     op.host(ir::Signature(op, ir::RefsTo(types), attrs), arrays);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      if (std::cmp_greater_equal(pairs[i], count)) copies[i].Write();
+    }
   };
   return {std::move(function), std::move(operands), std::move(results)};
 }

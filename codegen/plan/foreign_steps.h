@@ -7,7 +7,8 @@ namespace lamina::codegen {
 
 runtime::LibraryStep MakeLibraryStep(const LibraryWork& work, FallbackCompiler compile_fallback);
 
-runtime::HostStep MakeHostStep(const ir::OpDef& op, ir::Attrs attrs,
+// `pairs` is that of `lamina.host_call`.
+runtime::HostStep MakeHostStep(const ir::OpDef& op, ir::Attrs attrs, Dims pairs,
                                std::vector<runtime::TensorRef> operands,
                                std::vector<runtime::TensorRef> results);
 

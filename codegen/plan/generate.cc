@@ -314,9 +314,10 @@ class Planner {
   void AddHostCall(ir::HostCallOp call) {
     const ir::OpDef& def = *ir::FindOp(call.getCallee());
     std::vector<TensorRef> operands = TensorsOf(call.getOperands());
+    const llvm::ArrayRef<int64_t> pairs = call.getPairs().value_or(llvm::ArrayRef<int64_t>());
     plan_.AddStep(plan_.DeviceOf(operands.front()), call.getCallee().str(),
-                  MakeHostStep(def, ir::ImportAttrs(def, call.getSettingsAttr()), operands,
-                               PlaceResults(call)));
+                  MakeHostStep(def, ir::ImportAttrs(def, call.getSettingsAttr()),
+                               Dims(pairs.begin(), pairs.end()), operands, PlaceResults(call)));
   }
 
   // Copies what has not been computed in its output. Stores that replace something go last, and

@@ -5,6 +5,7 @@
 #include "frontend/dispatch/tensor_builder.h"
 #include "frontend/dispatch/views.h"
 #include "frontend/forward_ad/layer.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
@@ -15,7 +16,9 @@ struct Tangents {
   struct Entry {
     const DualLevel* level = nullptr;
     int64_t key = 0;
-    Geometry whole;  // Dense: the part of the storage that `tangent` is of.
+    // Dense: the part of the storage that `tangent` is of. Complex elements count as pairs, so that
+    // a tensor and its `view_as_real` have one entry.
+    Geometry whole;
     Tensor tangent;
   };
   std::vector<Entry> entries;
@@ -28,11 +31,19 @@ using Entry = Tangents::Entry;
 // The thread's, from the first opened. Ops may see only some; see `Modes::dual_level`.
 thread_local std::vector<std::unique_ptr<DualLevel>> open_levels;
 
+Geometry RealGeometry(const TensorImpl& tensor) {
+  return IsComplex(tensor.dtype()) ? tensor.geometry.Split(2) : tensor.geometry;
+}
+
+Tensor AsReal(const Tensor& tangent) {
+  return IsComplex(tangent->dtype()) ? ApplyView(ir::kViewAsReal, {tangent}, {}) : tangent;
+}
+
 Entry* Find(const TensorImpl& tensor, const DualLevel& level) {
   if (tensor.is_number() || !tensor.storage->tangents) return nullptr;
   for (Entry& entry : tensor.storage->tangents->entries) {
     if (entry.level == &level && entry.key == tensor.tangent_key &&
-        entry.tangent->dtype() == tensor.dtype()) {
+        entry.tangent->dtype() == PartType(tensor.dtype())) {
       return &entry;
     }
   }
@@ -50,9 +61,9 @@ void Add(const Tensor& tensor, DualLevel& level, Geometry whole, Tensor tangent)
 Geometry WholeOf(const TensorImpl& tensor) {
   const bool is_view = tensor.base && tensor.base->storage == tensor.storage &&
                        tensor.base->tangent_key == tensor.tangent_key &&
-                       tensor.base->dtype() == tensor.dtype();
-  const Geometry& root = is_view ? tensor.base->geometry : tensor.geometry;
-  const Size count = tensor.storage->CountOf(tensor.dtype());
+                       PartType(tensor.base->dtype()) == PartType(tensor.dtype());
+  Geometry root = RealGeometry(is_view ? *tensor.base : tensor);
+  const Size count = tensor.storage->CountOf(PartType(tensor.dtype()));
   if (root.is_dense() && (tensor.tangent_key != 0 || root.count() == count)) return root;
   return Geometry::RowMajor({count});
 }
@@ -137,11 +148,15 @@ bool HasTangent(const TensorImpl& tensor) {
 Tensor TangentOf(const Tensor& tensor, DualLevel& level) {
   const Entry* entry = Find(*tensor, level);
   if (entry == nullptr) return nullptr;
-  if (tensor->geometry.SameElements(entry->whole)) return entry->tangent;
   const Override outer(CurrentModes().dual_level, level.outer);
-  TensorBuilder builder;
-  if (tensor->geometry.count() == 0) return builder.Unwrap(ir::Full(builder, tensor->type(), 0));
-  return builder.Unwrap(Part(entry->whole, tensor->geometry).Read(builder.Wrap(entry->tangent)));
+  const Geometry shown = RealGeometry(*tensor);
+  Tensor tangent = entry->tangent;
+  if (!shown.SameElements(entry->whole)) {
+    TensorBuilder builder;
+    if (shown.count() == 0) return builder.Unwrap(ir::Full(builder, tensor->type(), 0));
+    tangent = builder.Unwrap(Part(entry->whole, shown).Read(builder.Wrap(tangent)));
+  }
+  return IsComplex(tensor->dtype()) ? ApplyView(ir::kViewAsComplex, {tangent}, {}) : tangent;
 }
 
 void SetTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
@@ -150,15 +165,16 @@ void SetTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
     tape->Break("it changes the tangent of a tensor from outside it; assign a new tensor instead");
   const Entry* known = Find(*tensor, level);
   Geometry whole = known != nullptr ? known->whole : WholeOf(*tensor);
-  Tensor updated = tangent;
-  if (!tensor->geometry.SameElements(whole)) {
-    if (tensor->geometry.count() == 0) return;
+  const Geometry shown = RealGeometry(*tensor);
+  Tensor updated = AsReal(tangent);
+  if (!shown.SameElements(whole)) {
+    if (shown.count() == 0) return;
     const Override outer(CurrentModes().dual_level, level.outer);
     TensorBuilder builder;
     const ir::Value before = known != nullptr
                                  ? builder.Wrap(known->tangent)
-                                 : ir::Full(builder, tensor->type().With(whole.sizes), 0);
-    updated = builder.Unwrap(Part(whole, tensor->geometry).Replace(before, builder.Wrap(tangent)));
+                                 : ir::Full(builder, updated->type().With(whole.sizes), 0);
+    updated = builder.Unwrap(Part(whole, shown).Replace(before, builder.Wrap(updated)));
   }
   // The ops above may have added entries.
   if (Entry* entry = Find(*tensor, level)) {
@@ -173,7 +189,7 @@ Tensor WithTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent
   for (DualLevel* each : OpenDualLevels()) {
     Tensor own = each == &level ? tangent : TangentOf(tensor, *each);
     if (own && own->storage == view->storage) own = Apply(ir::kClone, {own}).front();
-    if (own) Add(view, *each, view->geometry, own);
+    if (own) Add(view, *each, RealGeometry(*view), AsReal(own));
   }
   return view;
 }
@@ -189,7 +205,7 @@ Tensor WithTangentsOf(const Tensor& operand, Tensor result,
     const Tensor tangent = TangentOf(operand, *level);
     if (!tangent) continue;
     const Override outer(CurrentModes().dual_level, level->outer);
-    Add(result, *level, result->geometry, function(tangent));
+    Add(result, *level, RealGeometry(*result), AsReal(function(tangent)));
   }
   return result;
 }

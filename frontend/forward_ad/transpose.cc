@@ -5,6 +5,7 @@
 #include "frontend/autograd/op_node.h"
 #include "frontend/dispatch/dispatch.h"
 #include "frontend/modes.h"
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 
@@ -59,8 +60,8 @@ class Transposer : public ir::Builder {
       NeedsGrad needs;
       for (const ir::Value operand : step.operands)
         needs.push_back(entries_[operand.id()].is_linear);
-      const ir::Values found = step.op->gradient({{*this, *step.op, step.operands, step.attrs},
-                                                  {step.results, grads, needs, is_differentiated}});
+      const ir::Values found = ir::Gradients({{*this, *step.op, step.operands, step.attrs},
+                                              {step.results, grads, needs, is_differentiated}});
       for (size_t i = 0; i < std::min(found.size(), needs.size()); ++i) {
         if (found[i]) Send(step.operands[i], found[i]);
       }
@@ -138,7 +139,7 @@ Tensors TransposeGradient(const OpForm& form, const Tensors& operands, const Ten
   for (size_t i = 0; i < unknowns.size(); ++i) unknowns[i] = transposer.Unknown(outputs[i].type());
 
   const bool is_differentiated = IsDifferentiating();
-  const ir::Values grads = form.op->gradient(
+  const ir::Values grads = ir::Gradients(
       {{transposer, *form.op, inputs, form.attrs}, {outputs, unknowns, needs, is_differentiated}});
   for (size_t i = 0; i < std::min(grads.size(), needs.size()); ++i) {
     if (needs[i] && grads[i])

@@ -51,9 +51,12 @@ def Lamina_HostCallOp : Lamina_Op<"host_call", [Lamina_HasEffect]> {
   let summary = "Runs work that has no kernel on the host";
   let description = [{
     Host calls run in program order. `callee` is an op of `ir/ops` with a `host` function.
+    `pairs` has the positions, among the inputs and then the outputs, of the tensors that it sees as
+    complex. Their last size is 2.
   }];
   let arguments = (ins StrAttr:$callee, Variadic<AnyType>:$inputs,
-                       OptionalAttr<DictionaryAttr>:$settings, StrAttr:$reason);
+                       OptionalAttr<DictionaryAttr>:$settings, StrAttr:$reason,
+                       OptionalAttr<DenseI64ArrayAttr>:$pairs);
   let results = (outs Variadic<AnyType>:$outputs);
   let assemblyFormat = [{
     custom<Keyword>($callee) `` `(` $inputs `)` ($settings^)? `because` $reason

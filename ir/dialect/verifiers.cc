@@ -54,6 +54,17 @@ mlir::LogicalResult HostCallOp::verify() {
   if (llvm::any_of(getResultTypes(), IsUnknown)) {
     return emitOpError("needs known result types, so that the graph can go on after it");
   }
+  llvm::SmallVector<mlir::Type> types(getOperandTypes());
+  llvm::append_range(types, getResultTypes());
+  for (const int64_t position : getPairs().value_or(llvm::ArrayRef<int64_t>())) {
+    const auto type = position >= 0 && position < std::ssize(types)
+                          ? mlir::dyn_cast<mlir::RankedTensorType>(types[position])
+                          : nullptr;
+    if (!type || type.getRank() == 0 || type.getShape().back() != 2 ||
+        !(type.getElementType().isF32() || type.getElementType().isF64())) {
+      return emitOpError("needs f32 or f64 pairs at position ") << position;
+    }
+  }
   return mlir::success();
 }
 

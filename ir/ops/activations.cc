@@ -35,11 +35,14 @@ const OpDef& kSigmoidGradient = DefineGradient(
     },
     kTakesComplex);
 
-const OpDef& kSiluGradient = DefineGradient("silu_gradient", [](const Call& c) {
-  const Value x = Widen(c.input(1));
-  const Value gate = Sigmoid(x);
-  return Scaled(c, gate * (1 + (x * (1 - gate))));
-});
+const OpDef& kSiluGradient = DefineGradient(
+    "silu_gradient",
+    [](const Call& c) {
+      const Value x = Widen(c.input(1));
+      const Value gate = Sigmoid(x);
+      return Scaled(c, gate * (1 + (x * (1 - gate))));
+    },
+    kTakesComplex);
 
 constexpr double kInverseSqrt2 = std::numbers::sqrt2 / 2;
 constexpr double kSqrt2OverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -114,6 +117,7 @@ const OpDef& kSigmoid = Define({
 
 const OpDef& kSilu = Define({
     .name = "silu",
+    .complex = Holomorphic([](Complexes in) { return in[0] / (Exp(-in[0]) + 1); }),
     .infer = FloatsOnly,
     .element = [](Scalars in) { return in[0] / (1 + Exp(-in[0])); },
     .gradient =

@@ -170,8 +170,9 @@ Values Gradients(const Backward& backward) {
   const OpDef& op = backward.op();
   if (!op.complex.is_holomorphic || !IsComplex(backward.output().dtype()))
     return op.gradient(backward);
-  Backward::Context context{
-      {backward.output()}, {Conj(backward.grad())}, {}, backward.is_differentiated()};
+  Backward::Context context{backward.outputs(), {}, {}, backward.is_differentiated()};
+  for (size_t i = 0; i < backward.grad_count(); ++i)
+    context.grads.push_back(backward.has_grad(i) ? Conj(backward.grad(i)) : Value());
   for (size_t i = 0; i < backward.count(); ++i) context.needs.push_back(backward.needs(i));
   Values grads = op.gradient({backward, std::move(context)});
   for (Value& grad : grads) grad = grad ? Conj(grad) : grad;

@@ -52,8 +52,8 @@ Values SplitBilinear(const Call& c);
 inline constexpr ComplexRule kByPart = {.is_supported = true, .split = SplitByPart};
 // For a product of the first two operands, to which a third may be added.
 inline constexpr ComplexRule kBilinear = {true, true, SplitBilinear};
-// For a composite whose expansion holds for complex, and whose gradient lacks only conjugations.
-inline constexpr ComplexRule kHolomorphicComposite = {.is_supported = true, .is_holomorphic = true};
+// For a composite or a host op that holds for complex, and whose gradient lacks only conjugations.
+inline constexpr ComplexRule kHolomorphic = {.is_supported = true, .is_holomorphic = true};
 
 // For an elementwise op. `Formula` is a lambda from `Complexes` to `Parts`, or to a real `Value`.
 template <typename Formula>

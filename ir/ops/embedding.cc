@@ -1,4 +1,5 @@
 // Looking up rows of a table.
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
@@ -12,6 +13,7 @@ const OpDef& kEmbeddingGradient = Define({
     .name = "embedding_gradient",
     .operands = 3,
     .attrs = {{"scales_by_frequency"}, {"shape", AttrKind::kSizes}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const int64_t last = c.type(1).rank();
@@ -40,6 +42,7 @@ const OpDef& kEmbedding = Define({
     .name = "embedding",
     .operands = 3,
     .attrs = {{"scales_by_frequency"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value table = c.input(0);

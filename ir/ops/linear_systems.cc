@@ -22,6 +22,7 @@ TensorType SolutionType(const Signature& op) {
 const OpDef& kTrySolve = Define({
     .name = "try_solve",
     .operands = 2,
+    .complex = kHolomorphic,
     .infer =
         [](const Signature& op) {
           return Types{SolutionType(op), Matrices::Of(op).batch.With(DType::kBool)};
@@ -46,6 +47,7 @@ Value CheckedSolution(Value a, Value b) {
 const OpDef& kSolve = Define({
     .name = "solve",
     .operands = 2,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           Matrices::Square(c);
@@ -59,6 +61,7 @@ const OpDef& kSubstitute = Define({
     .name = "substitute",
     .operands = 2,
     .attrs = {{"upper"}, {"unit"}},
+    .complex = kHolomorphic,
     .infer = [](const Signature& op) { return Types{SolutionType(op)}; },
     .host =
         [](const Signature& op, HostArrays arrays) {
@@ -86,6 +89,7 @@ const OpDef& kSolveTriangular = Define({
     .name = "solve_triangular",
     .operands = 2,
     .attrs = {{"upper"}, {"unit"}, {"left"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           Matrices::Square(c);
@@ -96,12 +100,13 @@ const OpDef& kSolveTriangular = Define({
         },
 });
 
-Value TransposedInverse(Value a) { return Apply(kTrySolve, {Transposed(a), IdentityLike(a)}); }
+Value AdjointInverse(Value a) { return Apply(kTrySolve, {Adjoint(a), IdentityLike(a)}); }
 Value AsMatrices(Value scalars) { return AsColumn(AsColumn(scalars)); }
 
 // The derivative of the determinant. Its own needs a regular matrix.
 const OpDef& kCofactors = Define({
     .name = "cofactors",
+    .complex = kHolomorphic,
     .infer =
         [](const Signature& op) {
           Matrices::Square(op);
@@ -121,17 +126,26 @@ const OpDef& kCofactors = Define({
 // The determinant, the logarithm of its magnitude, and its sign.
 const OpDef& kDet = Define({
     .name = "det",
-    .infer = [](const Signature& op) { return Types(3, Matrices::Square(op).batch); },
+    .complex = kTakesComplex,
+    .infer =
+        [](const Signature& op) {
+          const Matrices a = Matrices::Square(op);
+          return Types{a.batch, a.RealWith({}), a.batch};
+        },
     .host = OnEachMatrix(runtime::Determinant),
-    .differentiable_results = 2,
+    .differentiable_results = 3,
     .gradient =
         [](const Backward& b) {
           // Each term is finite where the other may not be, so one that is unused is left out.
           const auto direct = [&] {
-            return AsMatrices(b.grad(0)) * Apply(kCofactors, {b.input(0)});
+            return AsMatrices(b.grad(0)) * Conj(Apply(kCofactors, {b.input(0)}));
           };
-          if (!b.has_grad(1)) return Values{direct()};
-          const Value by_logarithm = AsMatrices(b.grad(1)) * TransposedInverse(b.input(0));
+          // A complex sign turns with the imaginary part of the determinant's logarithm.
+          const bool sign_turns = IsComplex(b.type(0).dtype) && b.has_grad(2);
+          if (!b.has_grad(1) && !sign_turns) return Values{direct()};
+          const Value logarithm_grad =
+              sign_turns ? Complex(b.grad(1), Imag(Conj(b.output(2)) * b.grad(2))) : b.grad(1);
+          const Value by_logarithm = AsMatrices(logarithm_grad) * AdjointInverse(b.input(0));
           return Values{b.has_grad(0) ? direct() + by_logarithm : by_logarithm};
         },
 });
@@ -141,6 +155,7 @@ const OpDef& kMatrixPower = Define({
     .name = "matrix_power",
     .attrs = {{"exponent"}},
     .autocast = Autocast::kToHalf,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           Value square = c.input(0);
@@ -168,6 +183,7 @@ bool IsUnit(Triangle triangle) {
 
 const OpDef& kInverse = Define({
     .name = "inv",
+    .complex = kHolomorphic,
     .expand =
         [](const Call& c) {
           Matrices::Square(c);

@@ -135,7 +135,7 @@ const OpDef& kLinear = Define({
     .name = "linear",
     .operands = {2, 3},
     .autocast = Autocast::kToHalf,
-    .complex = kHolomorphicComposite,
+    .complex = kHolomorphic,
     .expand =
         [](const Call& c) {
           RequireOneDType(c);

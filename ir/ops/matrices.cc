@@ -7,8 +7,8 @@ namespace lamina::ir {
 
 Matrices Matrices::Of(const Signature& op, size_t operand) {
   const TensorType& type = op.type(operand);
-  op.Require(IsFloat(type.dtype) && type.rank() >= 2, "expected floating-point matrices, but got ",
-             type);
+  op.Require(IsFloatOrComplex(type.dtype) && type.rank() >= 2,
+             "expected floating-point matrices, but got ", type);
   const auto* last_two = type.shape.end() - 2;
   return {type.With(Shape(type.shape.begin(), last_two)), last_two[0], last_two[1]};
 }
@@ -37,7 +37,10 @@ Value AboveDiagonal(Value x) { return Iota(x, x.size(-1), 1, 2) - Iota(x, x.size
 
 Value IdentityLike(Value x) { return ConvertTo(Eq(AboveDiagonal(x), 0), x.type()); }
 
-Value MirroredLower(Value x) { return Where(AboveDiagonal(x) > 0, Transposed(x), x); }
+Value MirroredLower(Value x) {
+  const Value mirrored = Where(AboveDiagonal(x) > 0, Adjoint(x), x);
+  return IsComplex(x.dtype()) ? Where(Eq(AboveDiagonal(x), 0), Real(x), mirrored) : mirrored;
+}
 
 std::pair<Value, Value> InOneBatch(const Signature& op, Value a, Value b) {
   op.Require(a.rank() >= 2 && b.rank() >= 2, "expected matrices, but got ", a.type(), " and ",

@@ -1,6 +1,7 @@
-// What the records of linear algebra share. Their operands are batches of floating-point matrices.
+// What the records of linear algebra share. Their operands are batches of real or complex matrices.
 #pragma once
 
+#include "ir/ops/complex.h"
 #include "ir/ops/views.h"
 
 namespace lamina::ir {
@@ -13,6 +14,7 @@ struct Matrices {
 
   // The batch, with these sizes for each of its members.
   TensorType With(const Shape& sizes) const;
+  TensorType RealWith(const Shape& sizes) const { return With(sizes).With(PartType(batch.dtype)); }
   Size diagonal() const { return Min(rows, columns); }
 
   TensorType batch;
@@ -26,6 +28,7 @@ void ForEachMatrix(HostArrays arrays, const std::function<void(HostArrays)>& rou
 decltype(OpDef::host) OnEachMatrix(void (*routine)(HostArrays));
 
 inline Value Transposed(Value x) { return Transpose(x, x.rank() - 2, x.rank() - 1); }
+inline Value Adjoint(Value x) { return Conj(Transposed(x)); }
 inline Value Rows(Value x, Size first, Size count) { return Slice(x, x.rank() - 2, first, count); }
 inline Value Columns(Value x, Size first, Size count) {
   return Slice(x, x.rank() - 1, first, count);
@@ -37,7 +40,7 @@ inline Value AsColumn(Value vectors) { return Unsqueeze(vectors, {vectors.rank()
 // For each element of a matrix, its column less its row.
 Value AboveDiagonal(Value x);
 Value IdentityLike(Value x);
-// The symmetric matrix with the lower triangle of `x`.
+// The Hermitian matrix with the lower triangle of `x`.
 Value MirroredLower(Value x);
 // Both, broadcast to one batch. Raises if there is none.
 std::pair<Value, Value> InOneBatch(const Signature& op, Value a, Value b);

@@ -82,6 +82,8 @@ class Backward : public Call {
   // terms of those, but must then read nothing that it would not read otherwise.
   Value grad(size_t result = 0) const;
   bool has_grad(size_t result) const { return static_cast<bool>(context_.grads[result]); }
+  size_t grad_count() const { return context_.grads.size(); }
+  const Values& outputs() const { return context_.outputs; }
   Value output(size_t result = 0) const { return context_.outputs[result]; }
   bool needs(size_t operand) const { return operand < count() && context_.needs[operand]; }
   // True under `create_graph`. By-products then have to be recomputed, from inputs that the

@@ -5,6 +5,7 @@
 // it can be differentiated in turn.
 #include <array>
 
+#include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/views.h"
 
@@ -21,7 +22,7 @@ TensorType StateType(const Signature& op, int gates) {
              "each projection needs ", gates, " gates of the state's shape, but got ", op.type(0),
              " and ", op.type(1), " for ", state);
   const DType dtype = Promote(op.types());
-  op.Require(IsFloat(dtype), "the operands must be floating point, but got ", state);
+  op.Require(IsFloatOrComplex(dtype), "the operands must be floating point, but got ", state);
   return state.With(dtype);
 }
 
@@ -61,6 +62,7 @@ Value Plus(Value x, Value grad) { return grad.type().is_number() ? x : x + grad;
 const OpDef& kLstmCellGradient = Define({
     .name = "lstm_cell_gradient",
     .operands = 12,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const auto [old, memory, admit, forget, candidate, emit, hidden_grad, memory_grad,
@@ -80,6 +82,7 @@ const OpDef& kLstmCellGradient = Define({
 const OpDef& kLstmCell = Define({
     .name = "lstm_cell",
     .operands = 3,
+    .complex = kHolomorphic,
     .infer = [](const Signature& op) { return Types(6, StateType(op, 4)); },
     .expand =
         [](const Call& c) {
@@ -112,6 +115,7 @@ const OpDef& kLstmCell = Define({
 const OpDef& kGruCellGradient = Define({
     .name = "gru_cell_gradient",
     .operands = 9,
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const auto [projection, old, reset, update, candidate, hidden_grad, reset_grad,
@@ -135,6 +139,7 @@ const OpDef& kGruCellGradient = Define({
 const OpDef& kGruCell = Define({
     .name = "gru_cell",
     .operands = 3,
+    .complex = kHolomorphic,
     .infer = [](const Signature& op) { return Types(4, StateType(op, 3)); },
     .expand =
         [](const Call& c) {
@@ -159,10 +164,12 @@ const OpDef& kGruCell = Define({
 });
 
 // (projection, projection): the new hidden state. The activation's gradient reads only its result.
-const OpDef& DefinePlainCell(std::string_view name, const OpDef& (*activation)()) {
+const OpDef& DefinePlainCell(std::string_view name, const OpDef& (*activation)(),
+                             ComplexRule complex = {}) {
   return Define({
       .name = name,
       .operands = 2,
+      .complex = complex,
       .infer = FloatsOnly,
       .expand =
           [=](const Call& c) { return Values{Apply(activation(), {c.input(0) + c.input(1)})}; },
@@ -177,7 +184,8 @@ const OpDef& DefinePlainCell(std::string_view name, const OpDef& (*activation)()
 }
 
 // The activations are named late, since their files may not have been initialized yet.
-const OpDef& kTanhCell = DefinePlainCell("tanh_cell", []() -> const OpDef& { return kTanh; });
+const OpDef& kTanhCell =
+    DefinePlainCell("tanh_cell", []() -> const OpDef& { return kTanh; }, kHolomorphic);
 const OpDef& kReluCell = DefinePlainCell("relu_cell", []() -> const OpDef& { return kRelu; });
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Scattering with a product, a minimum or a maximum. Sums are plain scatters.
+#include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
@@ -16,6 +17,7 @@ Fold FoldOf(const Signature& op) {
   if (name == "prod") return Fold::kProduct;
   op.Require(name == "amax" || name == "amin", "the reduction is prod, amax or amin, but got ",
              name);
+  op.Require(!IsComplex(op.type(0).dtype), "complex numbers have no order, which ", name, " needs");
   return name == "amax" ? Fold::kMax : Fold::kMin;
 }
 
@@ -73,6 +75,7 @@ const OpDef& kScatterFold = Define({
     .name = "scatter_fold",
     .operands = 3,
     .attrs = FoldAttrs(),
+    .complex = kHolomorphic,
     .infer = InferFold,
     .host = RunFold,
     .gradient = FoldGradient,
@@ -83,6 +86,7 @@ const OpDef& kScatterReduce = Define({
     .name = "scatter_reduce",
     .operands = 3,
     .attrs = FoldAttrs(),
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Value x = c.input(0);

@@ -150,6 +150,11 @@ Scalar Gap(Scalar a, Scalar b) { return Select(Eq(a, b), 0, Abs(a - b)); }
 const OpDef& kLogAddExp = Define({
     .name = "logaddexp",
     .operands = 2,
+    .complex = Holomorphic([](Complexes in) {
+      const Value first_leads = in[0].real >= in[1].real;
+      const Parts leader = Where(first_leads, in[0], in[1]);
+      return leader + Log1p(Exp(Where(first_leads, in[1], in[0]) - leader));
+    }),
     .infer = Floating,
     .element = [](Scalars in) { return Maximum(in[0], in[1]) + Log1p(Exp(-Gap(in[0], in[1]))); },
     .gradient =

@@ -53,8 +53,9 @@ const OpDef& kSvd = DefineStacked(
       const int64_t m = arrays[0].sizes[0];
       const int64_t n = arrays[0].sizes[1];
       const HostArray values = {Element(stack, m + n, 0), stack.dtype, {n}, {stack.strides[1]}};
-      runtime::FactorSvd(
-          {{arrays[0], RowsOf(stack, 0, m), values, runtime::Transposed(RowsOf(stack, m, n))}});
+      HostArray v_transposed = RowsOf(stack, m, n);
+      std::swap(v_transposed.strides[0], v_transposed.strides[1]);
+      runtime::FactorSvd({{arrays[0], RowsOf(stack, 0, m), values, v_transposed}});
     });
 
 // The determinant beside the logarithm of its magnitude, as [..., 2]; and its sign.

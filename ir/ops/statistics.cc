@@ -74,7 +74,7 @@ const OpDef& kLogSumExp = DefineReduction(
           IsNarrowFloat(b.type(0).dtype) ? Apply(b.op(), {x}, b.attrs()) : b.output();
       return Values{Kept(b, b.grad()) * Exp(x - Kept(b, total))};
     },
-    kHolomorphicComposite);
+    kHolomorphic);
 
 // A square root whose slope at 0 counts as 0, as that of a distance does.
 const OpDef& kRoot = Define({

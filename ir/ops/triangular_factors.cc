@@ -17,6 +17,7 @@ void CheckAll(Value holds, std::string message) {
 // The lower factor, and whether there is one.
 const OpDef& kTryCholesky = Define({
     .name = "try_cholesky",
+    .complex = kTakesComplex,
     .infer =
         [](const Signature& op) {
           return Types{op.type(0), Matrices::Square(op).batch.With(DType::kBool)};
@@ -25,14 +26,15 @@ const OpDef& kTryCholesky = Define({
     .gradient =
         [](const Backward& b) {
           const Value lower = b.output();
-          const Value inner = MirroredLower(Matmul(Transposed(lower), b.grad())) / 2;
-          return Values{DivideRight(DivideLeft(Transposed(lower), Triangle::kUpper, inner), lower,
+          const Value inner = MirroredLower(Matmul(Adjoint(lower), b.grad())) / 2;
+          return Values{DivideRight(DivideLeft(Adjoint(lower), Triangle::kUpper, inner), lower,
                                     Triangle::kLower)};
         },
 });
 
 const OpDef& kCholesky = Define({
     .name = "cholesky",
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Values results = c.builder().Apply(kTryCholesky, c.inputs());
@@ -113,6 +115,7 @@ Values LuGradient(const Backward& b) {
 const OpDef& kTryLu = Define({
     .name = "try_lu",
     .attrs = {{"pivot"}},
+    .complex = kHolomorphic,
     .infer =
         [](const Signature& op) {
           const Matrices a = Matrices::Of(op);
@@ -130,6 +133,7 @@ const OpDef& kTryLu = Define({
 const OpDef& kLuFactor = Define({
     .name = "lu_factor",
     .attrs = {{"pivot"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Values results = c.builder().Apply(kTryLu, c.inputs(), c.attrs());
@@ -143,6 +147,7 @@ const OpDef& kLuFactor = Define({
 const OpDef& kLu = Define({
     .name = "lu",
     .attrs = {{"pivot"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Values packed = c.builder().Apply(kTryLu, c.inputs(), c.attrs());
@@ -158,6 +163,7 @@ const OpDef& kLuSolve = Define({
     .name = "lu_solve",
     .operands = 3,
     .attrs = {{"transposed"}},
+    .complex = kTakesComplex,
     .expand =
         [](const Call& c) {
           const Matrices a = Matrices::Square(c);

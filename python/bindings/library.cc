@@ -31,18 +31,6 @@ HostArray ArrayOf(const frontend::TensorImpl& tensor) {
           Evaluate(tensor.geometry.strides)};
 }
 
-void CopyElements(const HostArray& to, const HostArray& from) {
-  const int64_t size = ItemSize(to.dtype);
-  if (to.sizes.contains(0)) return;
-  if (to.sizes.empty()) return static_cast<void>(std::memcpy(to.data, from.data, size));
-  ForEachLane({{to, from}}, std::ssize(to.sizes) - 1, [&](HostArrays lanes) {
-    const int64_t count = lanes[0].sizes[0];
-    const int64_t run = lanes[0].strides[0] == 1 && lanes[1].strides[0] == 1 ? count : 1;
-    for (int64_t i = 0; i < count; i += run)
-      std::memcpy(Element(lanes[0], i), Element(lanes[1], i), run * size);
-  });
-}
-
 // The results' types are attributes, since only Python can work them out. Their sizes may become
 // symbols, like any others.
 ir::Attrs AttrsOf(std::string call, const std::vector<std::pair<Shape, DType>>& results) {
@@ -114,6 +102,7 @@ struct PythonOp {
                   {"ranks", ir::AttrKind::kInts},
                   {"sizes", ir::AttrKind::kSizes}},
         .has_effect = true,
+        .complex = ir::kTakesComplex,
         .infer = ResultTypes,
         .host = std::bind_front(RunFunction, py::handle(function).inc_ref()),
     });

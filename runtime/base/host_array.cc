@@ -1,5 +1,6 @@
 #include "runtime/base/host_array.h"
 
+#include <cstring>
 #include <vector>
 
 namespace lamina {
@@ -37,6 +38,18 @@ void ForEachLane(HostArrays arrays, int64_t dim, const std::function<void(HostAr
     if (other != dim) others.push_back(other);
   }
   ForEachSlice(arrays, others, visit);
+}
+
+void CopyElements(const HostArray& to, const HostArray& from) {
+  const int64_t size = ItemSize(to.dtype);
+  if (to.sizes.contains(0)) return;
+  if (to.sizes.empty()) return static_cast<void>(std::memcpy(to.data, from.data, size));
+  ForEachLane({{to, from}}, std::ssize(to.sizes) - 1, [&](HostArrays lanes) {
+    const int64_t count = lanes[0].sizes[0];
+    const int64_t run = lanes[0].strides[0] == 1 && lanes[1].strides[0] == 1 ? count : 1;
+    for (int64_t i = 0; i < count; i += run)
+      std::memcpy(Element(lanes[0], i), Element(lanes[1], i), run * size);
+  });
 }
 
 }  // namespace lamina

@@ -25,6 +25,8 @@ void ForEachSlice(HostArrays arrays, const Dims& dims,
                   const std::function<void(HostArrays)>& visit);
 // The same, for each vector that runs along `dim`.
 void ForEachLane(HostArrays arrays, int64_t dim, const std::function<void(HostArrays)>& visit);
+// Both have one dtype and the same sizes.
+void CopyElements(const HostArray& to, const HostArray& from);
 
 // The address of an element; `position` has an entry for each dimension.
 template <typename... Indices>

@@ -79,16 +79,17 @@ TEST(Staging, ALoopLearnsWhatItsBodyWrites) {
   EXPECT_EQ(Item(power).ToInt(), 16);
 }
 
-TEST(Presence, PathsThatCoverEveryCaseAreAlwaysThere) {
+TEST(GradientPredicate, PathsThatCoverEveryCaseAreAlwaysThere) {
   InOneGraph([](Tape& /*tape*/) {
     const Tensor outer = With(ir::kAdd, Scalar(0), 0);
     const Tensor inner = With(ir::kAdd, Scalar(0), 1);
-    const auto narrowed = [](const Presence& presence, const Tensor& selector, int64_t value) {
-      return presence.If(selector, value, 2).value_or(Presence());
+    const auto narrowed = [](const GradientPredicate& presence, const Tensor& selector,
+                             int64_t value) {
+      return presence.If(selector, value, 2).value_or(GradientPredicate());
     };
-    const Presence left = narrowed({}, outer, 0);
-    const Presence right = narrowed({}, outer, 1);
-    const Presence partly = narrowed(left, inner, 0).Or(right);
+    const GradientPredicate left = narrowed({}, outer, 0);
+    const GradientPredicate right = narrowed({}, outer, 1);
+    const GradientPredicate partly = narrowed(left, inner, 0).Or(right);
     EXPECT_FALSE(partly.IsAlways());
     EXPECT_TRUE(partly.Or(narrowed(left, inner, 1)).IsAlways());
     EXPECT_EQ(narrowed(left, inner, 0).Or(left), left);

@@ -147,7 +147,8 @@ TEST(Definitions, AreComplete) {
     EXPECT_EQ(FindOp(op->name), op);
     const bool expands = op->kind == OpKind::kComposite || op->kind == OpKind::kLibrary;
     EXPECT_EQ(op->expand != nullptr, expands);
-    EXPECT_EQ(op->element != nullptr, op->kind == OpKind::kElementwise);
+    // No kernel computes `complex`, which `lower-complex` removes.
+    EXPECT_EQ(op->element != nullptr, op->kind == OpKind::kElementwise && op->name != "complex");
     EXPECT_EQ(op->host != nullptr, op->kind == OpKind::kHost);
   }
 }

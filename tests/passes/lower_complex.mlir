@@ -61,3 +61,11 @@ func.func @a_loop_carries_pairs(%go: tensor<i1>, %z: !z) -> !u {
   } : (tensor<i1>, !z) -> (!u, !u)
   return %last#1 : !u
 }
+
+// CHECK-LABEL: func @a_host_op_is_told_which_tensors_are_pairs
+// CHECK:         lamina.host_call det(%arg0) {{.*}}pairs = array<i64: 0, 1, 3>
+// CHECK-SAME:    (tensor<4x4x2xf32>) -> (tensor<2xf32>, tensor<f32>, tensor<2xf32>)
+func.func @a_host_op_is_told_which_tensors_are_pairs(%a: tensor<4x4xcomplex<f32>>) -> !u {
+  %det:3 = lamina.apply det(%a) : (tensor<4x4xcomplex<f32>>) -> (!u, !u, !u)
+  return %det#0 : !u
+}

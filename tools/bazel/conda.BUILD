@@ -50,6 +50,11 @@ cc_library(
 )
 
 system_headers(
+    name = "eigen",
+    directory = PREFIX + "/" + INCLUDE_DIRS["eigen"],
+)
+
+system_headers(
     name = "python_headers",
     directory = PREFIX + "/" + INCLUDE_DIRS["python"],
 )

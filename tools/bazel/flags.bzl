@@ -16,6 +16,7 @@ CXX_FLAGS = [
 # Folders of the toolchain that its compiler does not search by itself.
 INCLUDE_DIRS = {
     "cuda": "targets/x86_64-linux/include",
+    "eigen": "include/eigen3",
     "python": "include/python3.12",
 }
 
@@ -27,6 +28,7 @@ CXX_PACKAGES = (
     "compiler-rt",
     "cuda-",
     "dlpack",
+    "eigen",
     "gcc",
     "gmock",
     "gtest",

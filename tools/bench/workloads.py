@@ -137,7 +137,6 @@ def per_sample_grads(
 ) -> Workload:
     """Each image's own gradient of every weight, by `func.vmap` of `func.grad`."""
     model = _seeded(torch, models.resnet8(torch, classes, width))
-    weights = {name: weight.detach() for name, weight in model.named_parameters()}
 
     def loss(weights: Any, image: Any, label: Any) -> Any:
         logits = torch.func.functional_call(model, weights, image[None])
@@ -146,7 +145,12 @@ def per_sample_grads(
     for_each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
     x, y = common.normal("x", batch, 3, size, size), common.labels("y", classes, batch)
     inputs = torch.tensor(x), torch.tensor(y)
-    return Workload(lambda x, y: list(for_each(weights, x, y).values()), inputs)
+
+    def step(x: Any, y: Any) -> Any:
+        weights = {name: weight.detach() for name, weight in model.named_parameters()}
+        return list(for_each(weights, x, y).values())
+
+    return Workload(step, inputs, model)
 
 
 def gpt_train(

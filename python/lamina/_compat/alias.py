@@ -71,7 +71,6 @@ def install_as_torch() -> None:
                 f"install_as_torch() must come before the first `import {alias}`, but this process "
                 f"has already imported {present!r}"
             )
-    lamina = sys.modules["lamina"]
     _extend_to_spawned_children()
     sys.meta_path.insert(0, _Aliases())
     suffix = f"+lamina.{__version__}"

@@ -75,7 +75,7 @@ def gradcheck(
 ) -> bool:
     """Compares the Jacobian of `func` by each input that requires grad with central differences.
 
-    The inputs should be float64 or complex128. A mismatch raises `GradcheckError`, or returns False.
+    The inputs should be float64 or complex128. A mismatch raises `GradcheckError` or gives False.
     """
     arguments = _arguments(inputs)
     if not any(map(_is_variable, arguments)):

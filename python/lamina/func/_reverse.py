@@ -136,7 +136,8 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
         if weights is None:
             raise RuntimeError(
                 "Expected pytree structure of cotangents to be the same as pytree structure of "
-                f"outputs to the function, which is {structure}, but got {tree_flatten(cotangents)[1]}"
+                f"outputs to the function, which is {structure}, "
+                f"but got {tree_flatten(cotangents)[1]}"
             )
         return forward.pull_back(weights, retain_graph, create_graph)
 

@@ -1,114 +1,75 @@
 #include "runtime/cpu/routines/elimination.h"
 
-#include <algorithm>
-#include <cmath>
+#include <Eigen/Cholesky>
+#include <Eigen/LU>
 #include <numeric>
 
 #include "runtime/base/error.h"
-#include "runtime/cpu/routines/matrix.h"
-#include "runtime/cpu/routines/orthogonal.h"
+#include "runtime/cpu/routines/svd.h"
 
 namespace lamina::runtime {
 namespace {
 
-void Substitute(Matrix& a, Matrix& b, bool upper, bool unit) {
-  const int64_t n = a.rows();
-  for (int64_t j = 0; j < b.columns(); ++j) {
-    for (int64_t step = 0; step < n; ++step) {
-      const int64_t k = upper ? n - 1 - step : step;
-      if (!unit) b(k, j) /= a(k, k);
-      if (upper) {
-        SubtractMultiple(b.column(j).first(k), a.column(k), b(k, j));
-      } else {
-        SubtractMultiple(b.column(j, k + 1), a.column(k, k + 1), b(k, j));
-      }
-    }
-  }
+template <typename Scalar>
+using Lu = Eigen::PartialPivLU<Matrix<Scalar>>;
+
+template <typename Scalar>
+bool IsRegular(const Lu<Scalar>& lu) {
+  return (lu.matrixLU().diagonal().array() != Scalar(0)).all();
 }
 
-class Lu {
- public:
-  explicit Lu(Matrix a, bool exchanges_rows = true) : factors_(std::move(a)) {
-    for (int64_t k = 0; k < std::min(factors_.rows(), factors_.columns()); ++k) {
-      pivots_.push_back(exchanges_rows ? LargestBelow(k) : k);
-      factors_.SwapRows(k, pivots_[k]);
-      if (factors_(k, k) == 0) continue;
-      const Matrix::Vector multipliers = factors_.column(k, k + 1);
-      for (double& multiplier : multipliers) multiplier /= factors_(k, k);
-      for (int64_t j = k + 1; j < factors_.columns(); ++j)
-        SubtractMultiple(factors_.column(j, k + 1), multipliers, factors_(k, j));
-    }
-  }
-
-  const Matrix& factors() const { return factors_; }
-  const std::vector<int64_t>& pivots() const { return pivots_; }
-
-  // Numbers whose product is the determinant.
-  std::vector<double> SignedDiagonal() const {
-    std::vector<double> diagonal(pivots_.size());
-    for (int64_t k = 0; k < std::ssize(pivots_); ++k)
-      diagonal[k] = pivots_[k] == k ? factors_(k, k) : -factors_(k, k);
-    return diagonal;
-  }
-  bool IsRegular() const { return std::ranges::count(SignedDiagonal(), 0.0) == 0; }
-  double Determinant() const {
-    const std::vector<double> diagonal = SignedDiagonal();
-    return std::accumulate(diagonal.begin(), diagonal.end(), 1.0, std::multiplies());
-  }
-
-  Matrix Solve(Matrix b) {
-    for (int64_t k = 0; k < std::ssize(pivots_); ++k) b.SwapRows(k, pivots_[k]);
-    Substitute(factors_, b, /*upper=*/false, /*unit=*/true);
-    Substitute(factors_, b, /*upper=*/true, /*unit=*/false);
-    return b;
-  }
-
- private:
-  int64_t LargestBelow(int64_t k) {
-    const Matrix::Vector rest = factors_.column(k, k);
-    return k + (std::ranges::max_element(rest, {}, [](double x) { return std::abs(x); }) -
-                rest.begin());
-  }
-
-  Matrix factors_;
-  std::vector<int64_t> pivots_;
-};
-
-// With a = U S V^T they are det(U) det(V) U C V^T, where C holds the products of all singular
+// With a = U S V^H they are det(U) det(V^H) (V C U^H)^T, where C holds the products of all singular
 // values but one.
-Matrix CofactorsOfSingular(const Matrix& a) {
-  const int64_t n = a.rows();
-  Svd svd = JacobiSvd(a, n);
-  const double sign = Lu(svd.u).Determinant() * Lu(svd.v).Determinant();
-  Matrix cofactors(n, n);
-  for (int64_t k = 0; k < n; ++k) {
-    double weight = std::copysign(1.0, sign);
-    for (int64_t i = 0; i < n; ++i) weight *= i == k ? 1 : svd.s[i];
-    for (int64_t j = 0; j < n; ++j)
-      SubtractMultiple(cofactors.column(j), svd.u.column(k), -weight * svd.v(j, k));
-  }
-  return cofactors;
+template <typename Scalar>
+Matrix<Scalar> CofactorsOfSingular(const Matrix<Scalar>& a) {
+  const Svd<Scalar> svd(a, /*is_complete=*/true);
+  const Eigen::VectorXd others = Eigen::VectorXd::NullaryExpr(a.rows(), [&](int64_t k) {
+    return svd.s.head(k).prod() * svd.s.tail(a.rows() - k - 1).prod();
+  });
+  const Scalar phase =
+      Lu<Scalar>(svd.u).determinant() * Eigen::numext::conj(Lu<Scalar>(svd.v).determinant());
+  const Matrix<Scalar> scaled = svd.v * others.asDiagonal() * phase;
+  return (scaled * svd.u.adjoint()).transpose();
 }
 
 }  // namespace
 
 void Solve(HostArrays arrays) {
-  Lu lu(Matrix::Read(arrays[0]));
-  lu.Solve(Matrix::Read(arrays[1])).Write(arrays[2]);
-  Store(lu.IsRegular(), arrays[3]);
+  WithMatrix(arrays[0], [&]<typename Scalar>(const Matrix<Scalar>& a) {
+    const Lu<Scalar> lu(a);
+    WriteMatrix(lu.solve(ReadMatrix<Scalar>(arrays[1])), arrays[2]);
+    Store(IsRegular(lu), arrays[3]);
+  });
 }
 
 void SolveTriangular(HostArrays arrays, bool upper, bool unit) {
-  Matrix a = Matrix::Read(arrays[0]);
-  Matrix x = Matrix::Read(arrays[1]);
-  Substitute(a, x, upper, unit);
-  x.Write(arrays[2]);
+  WithMatrix(arrays[0], [&]<typename Scalar>(Matrix<Scalar> a) {
+    if (unit) a.diagonal().setOnes();
+    const Matrix<Scalar> b = ReadMatrix<Scalar>(arrays[1]);
+    if (upper) return WriteMatrix(a.template triangularView<Eigen::Upper>().solve(b), arrays[2]);
+    WriteMatrix(a.template triangularView<Eigen::Lower>().solve(b), arrays[2]);
+  });
 }
 
+// Eigen's own takes only square matrices, always exchanges rows, and does not tell the steps.
 void FactorLu(HostArrays arrays, bool exchanges_rows) {
-  const Lu lu(Matrix::Read(arrays[0]), exchanges_rows);
-  lu.factors().Write(arrays[1]);
-  for (int64_t k = 0; k < std::ssize(lu.pivots()); ++k) Store(lu.pivots()[k] + 1, arrays[2], k);
+  WithMatrix(arrays[0], [&]<typename Scalar>(Matrix<Scalar> a) {
+    for (int64_t k = 0; k < std::min(a.rows(), a.cols()); ++k) {
+      const int64_t below = a.rows() - k - 1;
+      const int64_t beside = a.cols() - k - 1;
+      const auto rest = a.col(k).tail(below + 1);
+      int64_t pivot = 0;
+      // LAPACK's measure, so that the factors are the ones that it gives.
+      if (exchanges_rows) (rest.real().cwiseAbs() + rest.imag().cwiseAbs()).maxCoeff(&pivot);
+      Store(k + pivot + 1, arrays[2], k);
+      a.row(k).swap(a.row(k + pivot));
+      const Scalar diagonal = a(k, k);
+      if (diagonal == Scalar(0)) continue;
+      a.col(k).tail(below) /= diagonal;
+      a.bottomRightCorner(below, beside).noalias() -= a.col(k).tail(below) * a.row(k).tail(beside);
+    }
+    WriteMatrix(a, arrays[1]);
+  });
 }
 
 void OrderRows(HostArrays arrays) {
@@ -125,39 +86,35 @@ void OrderRows(HostArrays arrays) {
 }
 
 void FactorCholesky(HostArrays arrays) {
-  Matrix a = Matrix::Read(arrays[0]);
-  bool is_positive = true;
-  for (int64_t j = 0; j < a.columns() && is_positive; ++j) {
-    for (int64_t k = 0; k < j; ++k) SubtractMultiple(a.column(j, j), a.column(k, j), a(j, k));
-    is_positive = a(j, j) > 0;
-    Scale(a.column(j, j), 1 / std::sqrt(a(j, j)));
-    std::ranges::fill(a.column(j).first(j), 0);
-  }
-  a.Write(arrays[1]);
-  Store(is_positive, arrays[2]);
+  WithMatrix(arrays[0], [&]<typename Scalar>(const Matrix<Scalar>& a) {
+    const Eigen::LLT<Matrix<Scalar>> llt(a);
+    WriteMatrix(llt.matrixL(), arrays[1]);
+    Store(llt.info() == Eigen::Success && !llt.matrixLLT().diagonal().hasNaN(), arrays[2]);
+  });
 }
 
 void Determinant(HostArrays arrays) {
-  const Lu lu(Matrix::Read(arrays[0]));
-  double log_magnitude = 0;
-  double sign = 1;
-  for (const double factor : lu.SignedDiagonal()) {
-    log_magnitude += std::log(std::abs(factor));
-    sign *= factor == 0 ? 0 : factor / std::abs(factor);
-  }
-  Store(lu.Determinant(), arrays[1]);
-  Store(log_magnitude, arrays[2]);
-  Store(sign, arrays[3]);
+  WithMatrix(arrays[0], [&]<typename Scalar>(const Matrix<Scalar>& a) {
+    const Lu<Scalar> lu(a);
+    double log_magnitude = 0;
+    auto sign = static_cast<Scalar>(static_cast<double>(lu.permutationP().determinant()));
+    for (const Scalar factor : lu.matrixLU().diagonal()) {
+      log_magnitude += std::log(std::abs(factor));
+      sign *= factor == Scalar(0) ? factor : factor / std::abs(factor);
+    }
+    Store(AsNumber(lu.determinant()), arrays[1]);
+    Store(log_magnitude, arrays[2]);
+    Store(AsNumber(sign), arrays[3]);
+  });
 }
 
 void Cofactors(HostArrays arrays) {
-  const Matrix a = Matrix::Read(arrays[0]);
-  Lu lu(a);
-  if (!lu.IsRegular()) return CofactorsOfSingular(a).Write(arrays[1]);
-  Matrix inverse = lu.Solve(Matrix::Identity(a.rows(), a.rows()));
-  const double determinant = lu.Determinant();
-  for (int64_t j = 0; j < a.rows(); ++j) Scale(inverse.column(j), determinant);
-  inverse.Write(Transposed(arrays[1]));
+  WithMatrix(arrays[0], [&]<typename Scalar>(const Matrix<Scalar>& a) {
+    const Lu<Scalar> lu(a);
+    if (!IsRegular(lu)) return WriteMatrix(CofactorsOfSingular(a), arrays[1]);
+    const Matrix<Scalar> inverse = lu.inverse();
+    WriteMatrix(inverse.transpose() * lu.determinant(), arrays[1]);
+  });
 }
 
 }  // namespace lamina::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <complex>
 #include <limits>
 #include <vector>
 
@@ -15,6 +16,11 @@ T Extreme(Fold fold, T a, T b) {
 }
 
 Number Combine(Fold fold, Number a, Number b) {
+  if (a.is_complex()) {
+    const auto product =
+        std::complex(a.ToDouble(), a.imag()) * std::complex(b.ToDouble(), b.imag());
+    return Number::Complex(product.real(), product.imag());
+  }
   if (!a.is_float()) {
     if (fold == Fold::kProduct) return a.bits() * b.bits();
     if (a.dtype() == DType::kUInt64 || b.dtype() == DType::kUInt64)

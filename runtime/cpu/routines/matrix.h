@@ -1,50 +1,51 @@
-// A dense matrix in f64, which is what the factorizations work on, whatever an op's dtype.
+// Dense matrices of Eigen's, which the factorizations work on. They are in double precision, real
+// or complex, whatever an op's dtype.
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <vector>
+#include <Eigen/Core>
+#include <complex>
 
 #include "runtime/base/host_array.h"
 
 namespace lamina::runtime {
 
-// Column-major, and zero at first.
-class Matrix {
- public:
-  using Vector = std::span<double>;
+using Complex = std::complex<double>;
+template <typename Scalar>
+using Matrix = Eigen::MatrixX<Scalar>;
 
-  Matrix(int64_t rows, int64_t columns) : rows_(rows), columns_(columns), data_(rows * columns) {}
-  static Matrix Identity(int64_t rows, int64_t columns);
-  static Matrix Read(const HostArray& array);
-  // The array may be smaller, and then gets the top left corner.
-  void Write(const HostArray& array) const;
+inline Number AsNumber(double value) { return value; }
+inline Number AsNumber(Complex value) { return Number::Complex(value.real(), value.imag()); }
 
-  int64_t rows() const { return rows_; }
-  int64_t columns() const { return columns_; }
-  double& operator()(int64_t row, int64_t column) { return data_[(column * rows_) + row]; }
-  double operator()(int64_t row, int64_t column) const { return data_[(column * rows_) + row]; }
-  // A column, from `first_row` down.
-  Vector column(int64_t index, int64_t first_row = 0) {
-    return std::span(data_).subspan((index * rows_) + first_row, rows_ - first_row);
+template <typename Scalar>
+Matrix<Scalar> ReadMatrix(const HostArray& array) {
+  return Matrix<Scalar>::NullaryExpr(array.sizes[0], array.sizes[1], [&](int64_t i, int64_t j) {
+    const Number element = Load(array, i, j);
+    if constexpr (std::is_same_v<Scalar, Complex>) {
+      return Complex(element.ToDouble(), element.imag());
+    } else {
+      return element.ToDouble();
+    }
+  });
+}
+
+// Calls `routine` with a `Matrix` of the array's elements.
+template <typename Routine>
+void WithMatrix(const HostArray& array, const Routine& routine) {
+  if (IsComplex(array.dtype)) return routine(ReadMatrix<Complex>(array));
+  routine(ReadMatrix<double>(array));
+}
+
+// The array may be smaller, and then gets the top left corner.
+template <typename Derived>
+void WriteMatrix(const Eigen::EigenBase<Derived>& expression, const HostArray& array) {
+  const Matrix<typename Derived::Scalar> matrix = expression;
+  for (int64_t i = 0; i < array.sizes[0]; ++i) {
+    for (int64_t j = 0; j < array.sizes[1]; ++j) Store(AsNumber(matrix(i, j)), array, i, j);
   }
+}
 
-  void SwapRows(int64_t first, int64_t second);
-  // Brings the largest magnitude near 1, so that squares stay in range. Returns the factor that
-  // undoes it, a power of two.
-  double Normalize();
-
- private:
-  int64_t rows_;
-  int64_t columns_;
-  std::vector<double> data_;
-};
-
-// The same elements, with rows and columns exchanged.
-HostArray Transposed(const HostArray& matrix);
-
-double Dot(Matrix::Vector a, Matrix::Vector b);
-void Scale(Matrix::Vector x, double factor);
-void SubtractMultiple(Matrix::Vector target, Matrix::Vector x, double factor);
+inline void WriteVector(const Eigen::VectorXd& vector, const HostArray& array) {
+  for (int64_t i = 0; i < vector.size(); ++i) Store(vector[i], array, i);
+}
 
 }  // namespace lamina::runtime

@@ -95,6 +95,14 @@ INTEGER_EDGES = (exactly([[-7], [0], [7], [100]]), exactly([-3, -1, 1, 2]))
 ROUNDINGS = {"floor": np.floor, "ceil": np.ceil, "round": np.rint, "trunc": np.trunc}
 HALVES = exactly([-2.5, -1.5, -0.5, -0.0, 0.5, 1.5, 2.5, np.inf])
 
+
+def log_of_sum(a, b):
+    if not np.iscomplexobj(a):
+        return np.logaddexp(a, b)
+    leader = np.where(a.real >= b.real, a, b)  # It decides the branch of the logarithm.
+    return leader + np.log1p(np.exp(a + b - 2 * leader))
+
+
 CASES = [
     unary("abs", np.abs, NUMBERS, result=same),
     unary("neg", np.negative, NUMBERS, result=same),
@@ -152,7 +160,7 @@ CASES = [
     binary("fmod", np.fmod, SIGNED, right=positive, edges=INTEGER_EDGES),
     binary("atan2", lambda y, x: np.arctan2(y * 1.0, x * 1.0), result=floating),
     binary("hypot", np.hypot, FLOATS),
-    binary("logaddexp", np.logaddexp, FLOATS),
+    binary("logaddexp", log_of_sum, FLOATS),
     binary("logaddexp2", np.logaddexp2, FLOATS),
     binary("copysign", np.copysign, NUMBERS, result=floating),
     binary(
@@ -306,7 +314,7 @@ CASES = [
     Case(
         "casts",
         lambda torch, x: (x.double(), x.float(), x.long(), x.bool(), x.to(torch.int8)),
-        lambda x: [x] * 5,
+        lambda x: [x.real, x.real, x.real, x, x.real],
         [real(2, 5)],
         ALL,
         ("float64", "float32", "int64", "bool", "int8"),

@@ -27,7 +27,7 @@ def scatter_reduce(reduce, include_self):
             sent = list(source[row][positions[row] == column])
             if sent:
                 result = FOLDS[reduce](sent + [x[row, column]] * include_self)
-                x[row, column] = result if x.dtype == float else np.floor(result)
+                x[row, column] = result if x.dtype.kind in "fc" else np.floor(result)
         return x
 
     return Case(

@@ -42,11 +42,11 @@ def singular_parts(m, a):
 def full_svd(m, a):
     u, s, vh = m.linalg.svd(a)
     rank = s.shape[-1]
-    return u @ u.mT, vh @ vh.mT, (u[..., :rank] * s[..., None, :]) @ vh[..., :rank, :]
+    return u @ u.conj().mT, vh @ vh.conj().mT, (u[..., :rank] * s[..., None, :]) @ vh[..., :rank, :]
 
 
 def eigen_parts(m, a):
-    values, vectors = m.linalg.eigh(a + a.mT)
+    values, vectors = m.linalg.eigh(a + a.conj().mT)
     return values, abs(vectors)
 
 
@@ -54,7 +54,7 @@ def lu_in_numpy(a):
     rows, rank = len(a), min(a.shape)
     order, both = np.arange(rows), a.copy()
     for k in range(rank):
-        pivot = k + np.argmax(abs(both[k:, k]))
+        pivot = k + np.argmax(abs(both[k:, k].real) + abs(both[k:, k].imag))
         order[[k, pivot]], both[[k, pivot]] = order[[pivot, k]], both[[pivot, k]]
         both[k + 1 :, k] /= both[k, k]
         both[k + 1 :, k + 1 :] -= np.outer(both[k + 1 :, k], both[k, k + 1 :])
@@ -214,7 +214,10 @@ CASES = [
     ),
     alike(
         "cholesky",
-        lambda m, a: (m.linalg.cholesky(a @ a.mT), m.linalg.cholesky(a @ a.mT, upper=True)),
+        lambda m, a: (
+            m.linalg.cholesky(a @ a.conj().mT),
+            m.linalg.cholesky(a @ a.conj().mT, upper=True),
+        ),
         regular(2, 3, 3),
     ),
     alike("qr", lambda m, a: m.linalg.qr(a), *TALL_AND_WIDE),
@@ -228,7 +231,7 @@ CASES = [
     Case(
         "lu_solve",
         lu_solutions,
-        lambda a, b: (np.linalg.solve(a, b), np.linalg.solve(a.mT, b), b @ np.linalg.inv(a)),
+        lambda a, b: (np.linalg.solve(a, b), np.linalg.solve(a.conj().mT, b), b @ np.linalg.inv(a)),
         [(regular(2, 3, 3), real(3, 3)), (regular(3, 3), real(2, 3, 3))],
         WIDE_FLOATS,
         tolerance=8,
@@ -241,6 +244,7 @@ CASES = [
     ),
     alike("eigh", eigen_parts, real(2, 4, 4)),
     alike("pinv", lambda m, a: m.linalg.pinv(a), *TALL_AND_WIDE),
+    alike("pinv_singular", lambda m, a: m.linalg.pinv(a, rtol=1e-4), RANK_ONE),
     alike("pinv_repeated", lambda m, a: m.linalg.pinv(a), exactly(np.eye(2, 3), smooth=True)),
     alike(
         "matrix_rank", lambda m, a: m.linalg.matrix_rank(a), real(2, 3, 4), RANK_ONE, result="int64"
@@ -295,7 +299,7 @@ CASES = [
     alike("conj", lambda m, x: (m.conj(x), m.real(x), m.isreal(x) * x), real(2, 3)),
     alike("angle", lambda m, x: m.angle(x), real(2, 3)),
     alike("vdot", lambda m, a, b: m.vdot(a, b), (real(4), real(4))),
-    Case("sgn", lambda torch, x: x.sgn(), lambda x: x / abs(x), [real(2, 3)]),
+    Case("sgn", lambda torch, x: x.sgn() + x, lambda x: x / abs(x) + x, [real(2, 3)]),
     alike("fftshift", lambda m, x: (m.fft.fftshift(x), m.fft.ifftshift(x, 1)), real(4, 5)),
     alike("complex_arithmetic", complex_arithmetic, (real(2, 3), real(2, 3))),
     alike("complex_functions", complex_functions, (real(2, 3), real(2, 3))),

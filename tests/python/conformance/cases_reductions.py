@@ -80,7 +80,7 @@ CASES = [
     Case(
         "sum_dtype",
         lambda torch, x: (x.detach().sum(dtype=torch.int32), x.mean(0, dtype=torch.float64)),
-        lambda x: (x.astype(int).sum(), x.mean(0)),
+        lambda x: (x.astype(int).sum(), x.real.mean(0)),
         [real(4, 3)],
         ALL,
         ("int32", "float64"),

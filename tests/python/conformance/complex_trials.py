@@ -1,5 +1,6 @@
 """Runs a case on complex inputs. A case says nothing about that: it joins if its ops take them."""
 
+import itertools
 import warnings
 import zlib
 
@@ -62,7 +63,7 @@ class ComplexTrial(Trial):
         try:
             with warnings.catch_warnings(action="ignore"), torch.no_grad():
                 return inputs, self.weights_for(torch, device, self.results(torch, device, inputs))
-        except (RuntimeError, TypeError) as error:
+        except (RuntimeError, TypeError, ValueError) as error:
             if "internal" in str(error) or "compilation failed" in str(error):
                 raise
             return None
@@ -77,16 +78,18 @@ class ComplexTrial(Trial):
         )
 
     def check_results(self, results, device):
+        self.are_inexact = [each.is_floating_point() or each.is_complex() for each in results]
         pairs = zip(results, self.reference(self.arrays), strict=True)
         for number, (result, expected) in enumerate(pairs):
             assert result.device.type == device.partition(":")[0], str(self)
-            self.assert_close(to_array(result), expected, result.dtype.name, f"result {number}")
+            dtype = result.dtype.name
+            self.assert_close(to_array(result), rounded(expected, dtype), dtype, f"result {number}")
 
     def check_gradients(self, gradients):
         """By PyTorch's convention, a gradient's parts are the slopes along the two axes."""
 
         def loss(arrays):
-            inexact = [each for each in self.reference(arrays) if each.dtype.kind in "fc"]
+            inexact = itertools.compress(self.reference(arrays), self.are_inexact)
             return sum((each * self.weight(each.shape).conj()).real.sum() for each in inexact)
 
         for position, gradient in zip(self.variables, gradients, strict=True):

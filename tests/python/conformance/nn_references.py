@@ -18,7 +18,7 @@ def on_ones(name, *shapes, args=(), **options):
 
 
 def sigmoid(x):
-    return np.exp(-np.logaddexp(0, -x))
+    return 1 / (1 + np.exp(-x)) if np.iscomplexobj(x) else np.exp(-np.logaddexp(0, -x))
 
 
 def log_softmax(x, axis):
@@ -62,7 +62,7 @@ def convolve_transposed(x, w, b=None, stride=1, padding=0, extra=0, groups=1, di
         np.array(each(v, count)) for v in (stride, padding, extra, dilation)
     )
     full = (np.array(x.shape[2:]) - 1) * stride + (np.array(w.shape[2:]) - 1) * dilation + 1 + extra
-    y = np.zeros((len(x), w.shape[1] * groups, *full))
+    y = np.zeros((len(x), w.shape[1] * groups, *full), np.result_type(x, 1.0))
     for position, tap in itertools.product(np.ndindex(x.shape[2:]), np.ndindex(w.shape[2:])):
         rows, matrices = np.split(x[..., *position], groups, 1), np.split(w[..., *tap], groups)
         y[..., *(position * stride + tap * dilation)] += np.hstack(

@@ -1,14 +1,13 @@
 """Runs every entry of the `cases_*.py` files on complex inputs, unless it refuses them."""
 
-import re
-
+import numpy as np
 import pytest
 
 import lamina
 from lamina import _C
 
 from .complex_trials import complex_trials_of
-from .harness import dtype_name, to_array
+from .harness import dtype_name, to_array, to_tensor
 from .suite import MODES, full_precision, named_entries
 from .test_coverage import ops_named_in_python, recording_ops
 
@@ -17,8 +16,10 @@ CASES = [
     for name, case in named_entries("CASES")
     if complex_trials_of(case, exhaustive=False)
 ]
-# The cases that only PyTorch runs in complex. The manual lists them as missing.
-ONLY_IN_PYTORCH = re.compile(r"NOTHING")
+# These make complex results from real operands, so their ordinary cases cover them.
+MAKE_COMPLEX = {"complex", "polar", "real_fft", "uniform"}
+# PyTorch refuses complex in these ops, but lacks the check on the path that the case takes.
+UNCHECKED_IN_PYTORCH = ("box_area", "mse_loss_weighted", "roi_align")
 
 pytestmark = pytest.mark.filterwarnings("ignore:Casting complex values to real")
 
@@ -57,7 +58,7 @@ def test_every_op_that_takes_complex_has_a_case_that_runs():
             is_taken = trial.probe(lamina, "cpu")
         reached |= called if is_taken else set()
     expected = {name for name in ops_named_in_python() if getattr(_C.ops, name).takes_complex}
-    assert sorted(expected - reached) == []
+    assert sorted(expected - reached - MAKE_COMPLEX) == []
 
 
 @pytest.mark.only_with("against_pytorch")
@@ -65,12 +66,44 @@ def test_every_op_that_takes_complex_has_a_case_that_runs():
 def test_pytorch_agrees(case, trials, device, pytorch):
     for trial in trials:
         theirs, ours = trial.probe(pytorch, "cpu"), trial.probe(lamina, device)
-        if theirs is None or (ours is None and ONLY_IN_PYTORCH.match(case.name)):
+        if theirs is None or case.name.startswith(UNCHECKED_IN_PYTORCH):
             continue
         assert ours is not None, f"{trial} is refused"
-        with full_precision():
+        with full_precision(), pytorch.no_grad():
+            expectations = trial.results(pytorch, "cpu", theirs[0])
             results = trial.results(lamina, device, ours[0])
-        for actual, expected in zip(results, trial.results(pytorch, "cpu", theirs[0]), strict=True):
+        for actual, expected in zip(results, expectations, strict=True):
             dtype = dtype_name(expected)
             assert dtype_name(actual) == dtype, str(trial)
             trial.assert_close(to_array(actual), to_array(expected), dtype, "result")
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if c.values[0].gradient])
+def test_jvp_agrees_with_finite_differences(case, trials, device):
+    trial = trials[0]
+    if not trial.variables or not (given := trial.probe(lamina, device)):
+        return
+    directions = [
+        trial.weight(trial.arrays[position].shape) / (position + 1) for position in trial.variables
+    ]
+
+    def run(*variables):
+        inputs = list(given[0])
+        for position, variable in zip(trial.variables, variables, strict=True):
+            inputs[position] = variable
+        return trial.results(lamina, device, inputs)
+
+    _, tangents = lamina.compile(lamina.func.jvp, fullgraph=case.one_graph)(
+        run,
+        tuple(given[0][position].detach() for position in trial.variables),
+        tuple(to_tensor(lamina, each, "complex128", trial.layout, device) for each in directions),
+    )
+    for number, tangent in enumerate(tangents):
+        if tangent.dtype not in (lamina.complex128, lamina.float64):
+            continue
+        expected = sum(
+            trial.slope(lambda arrays, i=number: trial.reference(arrays)[i], position, direction)
+            for position, direction in zip(trial.variables, directions, strict=True)
+        )
+        scale = 1 + np.abs(expected).max(initial=0)
+        np.testing.assert_allclose(to_array(tangent), expected, 1e-5, 1e-5 * scale, equal_nan=False)

@@ -74,7 +74,7 @@ def test_tied_weights():
     assert untied.item() == pytest.approx(3 * model[0].weight.item())
     with pytest.raises(ValueError, match="tied"):
         functional_call(model, {"0.weight": three, "1.weight": three + 1}, x)
-    with pytest.raises(RuntimeError, match="Unexpected key.*'0.other'.*\n.*Missing"):
+    with pytest.raises(RuntimeError, match=r"Unexpected key.*'0.other'.*\n.*Missing"):
         functional_call(model, {"0.other": three}, x, strict=True)
 
 

@@ -117,7 +117,9 @@ def test_a_convolution_and_each_of_its_gradients_stay_one(dims):
 def test_randomness(run, draw, chunk_size):
     def distinct_rows(inner, outer):
         mapped = vmap(vmap(draw, randomness=inner), randomness=outer, chunk_size=chunk_size)
-        return len({tuple(row) for row in run(mapped, lamina.ones(3, 2, 50)).view(6, 50).tolist()})
+        return len(
+            {tuple(row) for row in run(mapped, lamina.ones(3, 2, 50)).flatten(0, 1).tolist()}
+        )
 
     assert distinct_rows("same", "same") == 1
     assert distinct_rows("different", "same") == 2
@@ -156,7 +158,7 @@ def test_a_shared_condition_is_staged():
 @pytest.mark.parametrize(
     "read",
     [lambda x: x[0].item(), lambda x: bool(x[0]), lambda x: x[x > 0], lamina.nonzero,
-     lamina.Tensor.numpy, lamina.Tensor.tolist, lamina.Tensor.data_ptr, lamina.from_dlpack,
+     lamina.Tensor.numpy, lamina.Tensor.tolist, lamina.Tensor.data_ptr, lamina.Tensor.__dlpack__,
      lambda x: lamina.zeros(3).copy_(x).tolist()],
 )  # fmt: skip
 def test_python_cannot_read_a_sample(read):
@@ -178,7 +180,7 @@ def test_what_all_samples_share_cannot_take_their_values():
         vmap(total.add_)(lamina.ones(2, 3))
     with pytest.raises(RuntimeError, match="inplace arithmetic"):
         vmap(lamina.nn.BatchNorm1d(3))(lamina.ones(2, 4, 3))
-    with pytest.raises(RuntimeError, match="backward.. called inside vmap"):
+    with pytest.raises(RuntimeError, match=r"backward\(\) called inside vmap"):
         vmap(lambda x: (x @ weight).backward())(lamina.ones(2, 3))
     assert total.tolist() == [0, 0, 0]
 

@@ -1,4 +1,7 @@
-"""`if`, `and`, `or`, `assert` and early exits on tensors stay in one graph."""
+"""`if`, `and`, `or`, `assert` and early exits on tensors stay in one graph.
+
+PYTEST_DONT_REWRITE
+"""
 
 import collections
 import dataclasses

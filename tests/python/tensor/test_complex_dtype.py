@@ -9,6 +9,7 @@ import pytest
 
 import lamina
 from lamina import nn
+from tests.python.program.building import build
 
 VALUES = [1 + 2j, 3 - 1j, -0.5j]
 
@@ -177,7 +178,7 @@ def test_numpy_dlpack_and_files():
         assert (type(other), other.tolist()) == (nn.Parameter, VALUES[1:])
 
 
-def test_a_program_takes_holds_and_gives_complex(tmp_path):
+def test_a_program_takes_holds_and_gives_complex():
     class Turn(nn.Module):
         def __init__(self):
             super().__init__()
@@ -187,8 +188,7 @@ def test_a_program_takes_holds_and_gives_complex(tmp_path):
             return lamina.fft.ifft(z * self.turns * 2j), z.imag * self.turns.real
 
     model, z = Turn(), lamina.randn(2, 3, dtype=lamina.complex64)
-    lamina.export(model, (z,)).save(tmp_path / "turn.lamina")
-    lamina.testing.assert_close(lamina.load_program(tmp_path / "turn.lamina")(z), model(z))
+    lamina.testing.assert_close(build(model, "c64[2,3]")(z), model(z))
 
 
 @pytest.mark.parametrize(

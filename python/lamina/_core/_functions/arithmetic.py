@@ -14,6 +14,7 @@ from lamina._core._functions.support import (
     floating,
     is_inexact,
     ops,
+    require_real,
     store,
     widened,
 )
@@ -201,12 +202,12 @@ def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Degrees as radians."""
-    return apply(ops.mul, out, input, math.pi / 180)
+    return apply(ops.mul, out, require_real("deg2rad", input), math.pi / 180)
 
 
 def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Radians as degrees."""
-    return apply(ops.mul, out, input, 180 / math.pi)
+    return apply(ops.mul, out, require_real("rad2deg", input), 180 / math.pi)
 
 
 def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:

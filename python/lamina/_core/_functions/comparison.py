@@ -10,6 +10,7 @@ from lamina._core._functions.support import (
     apply,
     is_inexact,
     ops,
+    require_real,
     require_storable_beside,
     widened,
 )
@@ -138,12 +139,12 @@ def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Where the input is plus infinity."""
-    return apply(ops.eq, out, input, float("inf"))
+    return apply(ops.eq, out, require_real("isposinf", input), float("inf"))
 
 
 def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Where the input is minus infinity."""
-    return apply(ops.eq, out, input, float("-inf"))
+    return apply(ops.eq, out, require_real("isneginf", input), float("-inf"))
 
 
 def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

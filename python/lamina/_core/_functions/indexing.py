@@ -17,6 +17,7 @@ from lamina._core._functions.support import (
     as_element,
     cast,
     check,
+    is_inexact,
     ops,
     require_rank,
     require_storable_beside,
@@ -227,7 +228,7 @@ def scatter_reduce(
     total = scatter_add(widened(input), dim, index, widened(src))
     own = input.new_full(input.shape, include_self, dtype=_types.int64)
     count = _scattered(ops.put_along, own, index, 1, dim, True).clamp_min(1)
-    mean = total / count if input.dtype.is_floating_point else total // count
+    mean = total / count if is_inexact(input.dtype) else total // count
     return store(cast(mean, input.dtype), out)
 
 

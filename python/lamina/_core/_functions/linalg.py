@@ -15,7 +15,16 @@ from lamina._core import _types
 from lamina._core._functions import products, views
 from lamina._core._functions.products import matmul
 from lamina._core._functions.statistics import vector_norm
-from lamina._core._functions.support import Dims, Operand, cast, ops, store, widened, wrap_dims
+from lamina._core._functions.support import (
+    Dims,
+    Operand,
+    cast,
+    is_inexact,
+    ops,
+    store,
+    widened,
+    wrap_dims,
+)
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -127,7 +136,7 @@ def slogdet(A: Tensor, *, out: Sequence[Tensor] | None = None) -> Slogdet:
 
 
 def cholesky(A: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
-    """The lower triangular `L` with `A = L @ L.mT`, or its transpose."""
+    """The lower triangular `L` with `A = L @ L.mH`, or its adjoint."""
     return store(ops.cholesky(A.mT).mT if upper else ops.cholesky(A), out)
 
 
@@ -151,7 +160,8 @@ def lu_solve(
     adjoint: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`solve` for the matrix that `lu_factor` has factored, or with `adjoint` for its transpose."""
+    """`solve` for the matrix that `lu_factor` has factored, or for its adjoint."""
+    LU = LU.conj() if adjoint else LU
     if left:
         return store(ops.lu_solve(LU, pivots, B, adjoint), out)
     return store(ops.lu_solve(LU, pivots, B.mT, not adjoint).mT, out)
@@ -174,13 +184,13 @@ def svdvals(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def eigh(A: Tensor, UPLO: str = "L", *, out: Sequence[Tensor] | None = None) -> Eigh:
-    """The eigendecomposition of the symmetric matrix with the lower or "U"pper triangle of `A`."""
+    """The eigendecomposition of the Hermitian matrix with the lower or "U"pper triangle of `A`."""
     is_lower = _choice("eigh: UPLO", UPLO.upper(), "L", "U") == "L"
-    return _outs(Eigh, _C.ops.linalg_eigh(A if is_lower else A.mT), out)
+    return _outs(Eigh, _C.ops.linalg_eigh(A if is_lower else A.mH), out)
 
 
 def eigvalsh(A: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
-    """The eigenvalues of a symmetric matrix, in ascending order."""
+    """The eigenvalues of a Hermitian matrix, in ascending order."""
     return store(eigh(A, UPLO).eigenvalues, out)
 
 
@@ -189,7 +199,7 @@ def _tolerances(A: Tensor, atol: Operand | None, rtol: Operand | None) -> tuple[
     if rtol is None:
         rounding = (
             _types.finfo(A.dtype).eps * max(A.shape[-2:])
-            if A.ndim > 1 and A.is_floating_point()
+            if A.ndim > 1 and is_inexact(A.dtype)
             else 0
         )
         rtol = rounding if atol is None else (atol <= 0) * rounding
@@ -247,7 +257,7 @@ def matrix_norm(
     The negative orders take the least column sum, singular value or row sum instead.
     """
     A = cast(A, dtype)
-    if A.ndim < 2 or not A.dtype.is_floating_point:
+    if A.ndim < 2 or not is_inexact(A.dtype):
         raise RuntimeError(
             f"linalg.matrix_norm: expected floating-point matrices, but got {A.dtype} of shape "
             f"{list(A.shape)}"
@@ -267,7 +277,7 @@ def matrix_norm(
     if keepdim:
         dims = wrap_dims(dim, A.ndim)
         result = result.view([1 if d in dims else size for d, size in enumerate(A.shape)])
-    return store(cast(result, A.dtype), out)
+    return store(cast(result, A.dtype.to_real()), out)
 
 
 def norm(

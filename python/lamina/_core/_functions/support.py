@@ -208,6 +208,15 @@ def is_inexact(dtype: _types.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
 
 
+def require_real(name: str, input: Tensor) -> Tensor:
+    """For a function that is made of ops which take complex, but has no meaning there itself."""
+    if input.dtype.is_complex:
+        raise NotImplementedError(
+            f"{name}: complex numbers are not supported, but got {input.dtype}"
+        )
+    return input
+
+
 def floating(input: Tensor) -> Tensor:
     """Integers and bools in the default floating-point dtype."""
     return input if is_inexact(input.dtype) else ops.cast(input, _C.get_default_dtype())

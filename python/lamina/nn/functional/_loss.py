@@ -169,6 +169,9 @@ def l1_loss(
     """`abs(input - target)`. With `weight`, the mean is a weighted one."""
     reduction = _reduction(size_average, reduce, reduction)
     _warn_of_broadcast(input, target)
+    if input.dtype.is_complex or target.dtype.is_complex:
+        input = (input - target).abs()
+        target = input.new_zeros(())
     if weight is None:
         return ops.l1_loss(input, target, 1, reduction)
     return _weighted_distance(ops.l1_loss, input, target, weight, reduction)
@@ -184,11 +187,11 @@ def smooth_l1_loss(
 ) -> Tensor:
     """`huber_loss(input, target, delta=beta) / beta`, which for a `beta` of 0 is `l1_loss`."""
     reduction = _reduction(size_average, reduce, reduction)
-    _warn_of_broadcast(input, target)
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta must not be negative, but got {beta}")
     if beta == 0:
-        return ops.l1_loss(input, target, 1, reduction)
+        return l1_loss(input, target, reduction=reduction)
+    _warn_of_broadcast(input, target)
     return ops.smooth_l1_loss(input, target, 1, float(beta), reduction)
 
 

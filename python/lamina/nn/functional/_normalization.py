@@ -142,6 +142,9 @@ def rms_norm(
     if eps is None:
         eps = _types.finfo(_core.promote_types(input.dtype, _types.float32)).eps
     rank = _normalized_rank(input, normalized_shape)
+    if input.dtype.is_complex:  # The kernel's statistics are real.
+        scaled = input * (input.square().mean(tuple(range(-rank, 0)), keepdim=True) + eps).rsqrt()
+        return scaled if weight is None else scaled * weight
     return ops.layer_norm(input, *_affine(weight, None), eps, rank, False)[0]
 
 

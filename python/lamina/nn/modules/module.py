@@ -402,9 +402,12 @@ class Module(Hooked, Stateful):
 
         def convert(tensor: Tensor) -> Tensor:
             is_image = memory_format is not None and tensor.ndim in (4, 5)
+            # A real dtype would drop the imaginary parts, such as half of a rotary table.
+            takes_complex = dtype is not None and dtype.is_complex
+            is_cast = tensor.is_floating_point() or (takes_complex and tensor.is_complex())
             return tensor.to(
                 device=device,
-                dtype=dtype if tensor.is_floating_point() or tensor.is_complex() else None,
+                dtype=dtype if is_cast else None,
                 non_blocking=non_blocking,
                 memory_format=memory_format if is_image else _types.preserve_format,
             )

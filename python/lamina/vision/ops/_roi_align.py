@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import lamina
-from lamina import Tensor, nn
+from lamina import _C, Tensor, nn
 from lamina._core._functions.support import check, ops
 from lamina.vision.ops._coordinates import require_boxes, widened
 
@@ -49,7 +49,8 @@ def most_samples(boxes: Sequence[Tensor], scale: float, bins: Sequence[int]) -> 
     if any(each.is_meta for each in boxes):
         return [1, 1]  # The result's shape does not depend on it.
     # Read as they are, since computing on them first would break a graph whose inputs they are.
-    corners = np.array([box[-4:] for each in boxes for box in each.tolist()]).reshape(-1, 4)
+    rows = [np.array(_C.transforms.all_samples(each).tolist()) for each in boxes if each.numel()]
+    corners = np.concatenate([np.empty((0, 4)), *(each[..., -4:].reshape(-1, 4) for each in rows)])
     if not np.isfinite(corners).all():
         raise ValueError("roi_align: without a sampling_ratio, all boxes must be finite")
     width, height = (corners[:, 2:] - corners[:, :2]).max(0, initial=0) * scale
