@@ -35,6 +35,7 @@ void ExpandLibraryCalls(mlir::func::FuncOp graph);
 //   real(complex(a, b))        => a
 //   view, reshape or gather    => the same of each part, or of the pairs that are in memory
 //   write, transfer, boundary  => the same of pairs, in a new last dimension of size 2
+//   host op                    => a `lamina.host_call` that says which tensors are pairs
 // An argument or a result keeps its memory; see `MarkComplexBoundary`.
 void LowerComplex(mlir::func::FuncOp graph);
 

@@ -1,6 +1,7 @@
 #include "codegen/plan/foreign_steps.h"
 
 #include <deque>
+#include <utility>
 
 #include "ir/ops/collectives.h"
 #include "ir/ops/library.h"

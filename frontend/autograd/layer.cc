@@ -37,8 +37,8 @@ void AutogradLayer(OpCall& call) {
 }
 
 void TrackView(const Tensor& view, const Tensor& source, std::shared_ptr<const OpForm> form) {
-  SetViewHistory(view, form ? std::make_shared<OpNode>(std::move(form), std::span(&source, 1))
-                            : StridedViewNode(source, view->dtype(), view->geometry));
+  if (!form) return SetViewHistory(view, StridedViewNode(source, view->dtype(), view->geometry));
+  SetViewHistory(view, std::make_shared<OpNode>(std::move(form), std::span(&source, 1)));
 }
 
 [[maybe_unused]] const bool kIsInstalled = [] {

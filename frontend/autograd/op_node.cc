@@ -28,12 +28,11 @@ OpNode::OpNode(std::shared_ptr<const OpForm> form, std::span<const Tensor> opera
   for (size_t i = 0; i < operands.size(); ++i) {
     const Tensor& operand = operands[i];
     if (!needed.inputs[i] && !operand->is_number()) continue;
-    const bool follows_fallible_op = std::ranges::any_of(overwritten, [&](const Tensor& target) {
+    const bool is_overwritten = std::ranges::any_of(overwritten, [&](const Tensor& target) {
       return target && target->storage == operand->storage;
     });
-    saved_[i] =
-        SavedTensor(follows_fallible_op ? Apply(ir::kClone, {Detach(operand)}).front() : operand,
-                    SavedTensor::Layout::kAny);
+    saved_[i] = SavedTensor(is_overwritten ? Apply(ir::kClone, {Detach(operand)}).front() : operand,
+                            SavedTensor::Layout::kAny);
   }
 }
 

@@ -18,8 +18,8 @@ ir::ViewMap FlatMap(const Geometry& view, Size start) {
   return map;
 }
 
-Tensor ApplyIf(bool holds, const ir::OpDef& op, Tensor tensor) {
-  return holds ? Apply(op, {std::move(tensor)}).front() : tensor;
+Tensor ApplyIf(bool holds, const ir::OpDef& op, const Tensor& tensor) {
+  return holds ? Apply(op, {tensor}).front() : tensor;
 }
 
 }  // namespace

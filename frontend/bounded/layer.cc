@@ -66,14 +66,14 @@ class BoundedCall {
     } catch (const Error&) {
       return std::nullopt;  // The message should show the true sizes.
     }
-    const std::optional<ir::FailureCause> fallible_op = ir::FindFailureCause(signature());
+    const std::optional<ir::FailureCause> failure_cause = ir::FindFailureCause(signature());
     // 1 passes the check of a division, and is true.
-    if (fallible_op && op_.kind != ir::OpKind::kCheck && !IsInteger(results.at(0).dtype))
+    if (failure_cause && op_.kind != ir::OpKind::kCheck && !IsInteger(results.at(0).dtype))
       return std::nullopt;
     for (int64_t i = 0; i < std::ssize(operands_); ++i) {
       Tensor& operand = operands_[i];
       if (operand->is_number()) continue;
-      const bool is_checked = fallible_op && fallible_op->checked_operands.contains(i);
+      const bool is_checked = failure_cause && failure_cause->checked_operands.contains(i);
       const bool takes_gradient = !operand->bounded && CurrentModes().grad_enabled &&
                                   RequiresGrad(operand) && IsFloatOrComplex(results.at(0).dtype);
       if (!is_checked && !takes_gradient) continue;

@@ -1,5 +1,7 @@
 #include "frontend/capture/dropped_inputs.h"
 
+#include <utility>
+
 namespace lamina::frontend {
 
 bool DroppedInputs::Check(const Recording& recording, int64_t pending) {

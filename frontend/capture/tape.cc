@@ -82,7 +82,7 @@ Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
 
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,
                   const ir::Types& result_types, std::span<const Tensor> results,
-                  const std::optional<ir::FailureCause>& fallible_op, int64_t temporary_bytes) {
+                  const std::optional<ir::FailureCause>& failure_cause, int64_t temporary_bytes) {
   const Hold hold(*this);
   RequireNotEnded();
   const SourceLine* line = CurrentLineInLayer();
@@ -103,10 +103,10 @@ void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const i
   const bool must_wait = only_records_ || in_speculative_trace_ || predicate != kAlways;
   // A program's sizes and numbers may differ from those that it is traced with.
   recorded.checks_hold =
-      fallible_op &&
-      ((!must_wait && CheckEarly(recording_, recorded, result_types, *fallible_op)) ||
-       (!only_records_ && RangesProveChecks(recording_, recorded, *fallible_op)));
-  const bool can_fail = fallible_op && !recorded.checks_hold;
+      failure_cause &&
+      ((!must_wait && CheckEarly(recording_, recorded, result_types, *failure_cause)) ||
+       (!only_records_ && RangesProveChecks(recording_, recorded, *failure_cause)));
+  const bool can_fail = failure_cause && !recorded.checks_hold;
   recorded.can_fail = can_fail;
   NoteMemory(results, temporary_bytes, first_op);
   if (can_fail) NoteCheck(operands);

@@ -1,5 +1,7 @@
 #include "ir/ops/batching.h"
 
+#include <utility>
+
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/reductions.h"

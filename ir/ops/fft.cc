@@ -1,5 +1,7 @@
 // Discrete Fourier transforms of complex, real and Hermitian signals.
-#include "runtime/cpu/fft/fft.h"
+#include "runtime/cpu/routines/fft.h"
+
+#include <utility>
 
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"

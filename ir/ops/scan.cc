@@ -1,8 +1,5 @@
 // Running sums, products and extremes along one dimension. Half types accumulate in f32, and f32
 // in f64.
-#include <cmath>
-#include <complex>
-
 #include "ir/ops/complex.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"
@@ -46,37 +43,17 @@ Values CumprodGradient(const Backward& b) {
                 weighted_tail(x) / Where(is_zero, 1, x))};
 }
 
-void RunPairProducts(const Signature& op, HostArrays arrays) {
-  const int64_t dim = LaneDim(op);
-  Dims others = DimRange(0, op.type(0).rank() - 1);
-  others.erase(others.begin() + dim);
-  ForEachSlice(arrays, others, [](HostArrays lanes) {
-    std::complex<double> product = 1;
-    for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) {
-      product *= std::complex(Load(lanes[0], i, 0).ToDouble(), Load(lanes[0], i, 1).ToDouble());
-      Store(product.real(), lanes[1], i, 0);
-      Store(product.imag(), lanes[1], i, 1);
-    }
-  });
-}
-
-// (pairs [..., 2]) {dim}. A kernel's scan carries only one value, so this runs on the host.
-const OpDef& kCumprodOfPairs = Define({
-    .name = "cumprod_of_pairs",
+// A kernel's scan carries only one real value, so this runs on the host.
+const OpDef& kComplexCumprod = Define({
+    .name = "complex_cumprod",
     .attrs = {kLaneDimAttr},
-    .infer =
-        [](const Signature& op) {
-          const TensorType& pairs = op.type(0);
-          op.Require(LaneDim(op) + 1 < pairs.rank() && MayEqual(pairs.shape.back(), 2),
-                     "expected pairs in a last dimension after `dim`, but got ", pairs);
-          return Types{pairs};
-        },
-    .host = RunPairProducts,
+    .complex = kTakesComplex,
+    .infer = InferScan,
+    .host = [](const Signature& op,
+               HostArrays arrays) { ForEachLane(arrays, LaneDim(op), runtime::RunningProduct); },
 });
 
-Values SplitCumprod(const Call& c) {
-  return {ViewAsComplex(Apply(kCumprodOfPairs, {ViewAsReal(c.input(0))}, {LaneDim(c)}))};
-}
+Values SplitCumprod(const Call& c) { return {Apply(kComplexCumprod, c.inputs(), c.attrs())}; }
 
 void RunExtremes(const Signature& op, HostArrays arrays) {
   const runtime::Fold fold = op.Flag("largest") ? runtime::Fold::kMax : runtime::Fold::kMin;

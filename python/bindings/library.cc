@@ -124,7 +124,7 @@ py::object CallWithoutValues(const py::function& function) {
 
 void BindLibrary(py::module_& module) {
   py::module_ library = module.def_submodule("library");
-  py::class_<PythonOp>(library, "PythonOp", MadeOnlyByTheCore());
+  const py::class_<PythonOp> op_class(library, "PythonOp", MadeOnlyByTheCore());
   library.def("define", [](const std::string& name, const py::function& function) {
     return PythonOp(name, function);
   });

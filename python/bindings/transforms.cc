@@ -56,7 +56,7 @@ DualLevel& DualLevelAt(int64_t depth) {
   return *levels[depth];
 }
 
-const Tensor& CheckedTangent(const Tensor& tensor, const Tensor& tangent) {
+Tensor CheckedTangent(const Tensor& tensor, const Tensor& tangent) {
   Require(IsFloatOrComplex(tensor->dtype()) && tangent->type() == tensor->type(),
           ErrorKind::kRuntime,
           "a tangent must have the size, dtype and device of its primal, but got ", tangent->type(),

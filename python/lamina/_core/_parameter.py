@@ -22,7 +22,7 @@ class Parameter(Tensor, metaclass=_ParameterMeta):
     that class, and `isinstance` takes it for a parameter.
     """
 
-    __torch_function__ = _overrides.exempt  # type: ignore[assignment]
+    __torch_function__ = _overrides.exempt
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if not isinstance(data, Tensor) or not _C.overrides.overriding((data,)):

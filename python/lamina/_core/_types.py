@@ -82,7 +82,7 @@ class memory_format(_Singleton):
 for _public in (dtype, layout, memory_format):
     _public.__module__ = "lamina"
 
-DTYPES = {name: dtype(name) for name in _C.dtype_traits}
+DTYPES: dict[str, dtype] = {name: dtype(name) for name in _C.dtype_traits}
 
 bool_ = DTYPES["bool"]
 uint8 = DTYPES["uint8"]

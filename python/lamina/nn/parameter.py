@@ -17,7 +17,7 @@ class Buffer(Tensor):
     """A tensor that a module registers as a buffer when it is assigned."""
 
     persistent: bool
-    __torch_function__ = _overrides.exempt  # type: ignore[assignment]
+    __torch_function__ = _overrides.exempt
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         self = _C.TensorBase.__new__(cls, _core.empty(0) if data is None else data)
@@ -90,7 +90,7 @@ def is_lazy(param: object) -> TypeGuard[UninitializedTensorMixin]:
     return isinstance(param, UninitializedTensorMixin)
 
 
-class UninitializedParameter(UninitializedTensorMixin, Parameter):
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
     """A `Parameter` once it is materialized. Until then only its device and dtype can change."""
 
     cls_to_become = Parameter

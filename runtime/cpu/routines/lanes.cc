@@ -44,6 +44,14 @@ int64_t SearchKey(Number value, DType dtype) {
 
 }  // namespace
 
+void RunningProduct(HostArrays lanes) {
+  Number product;
+  for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) {
+    product = i == 0 ? Load(lanes[0], i) : Combine(Fold::kProduct, product, Load(lanes[0], i));
+    Store(product, lanes[1], i);
+  }
+}
+
 void RunningExtreme(HostArrays lanes, Fold fold) {
   int64_t best = 0;
   for (int64_t i = 0; i < lanes[0].sizes[0]; ++i) {

@@ -8,6 +8,8 @@ namespace lamina::runtime {
 
 enum class Fold : uint8_t { kProduct, kMin, kMax };
 
+// (x; the product so far)
+void RunningProduct(HostArrays lanes);
 // (x; the least or greatest element so far, its last position)
 void RunningExtreme(HostArrays lanes, Fold fold);
 // (table, index, source; the table with each element of the source folded in at its index). An

@@ -1,8 +1,7 @@
 """The iterations that are left of a `for` loop, for an arm that may leave the loop.
 
 A speculative trace never steps the loop's iterator. It reads on in the containers that the iterator
-draws from,
-which is right only if the iterator runs no code and nothing but the loop can see how far it is.
+draws from, which is right only if that runs no code and nothing but the loop can see how far it is.
 """
 
 import gc

@@ -91,5 +91,11 @@ def resolve_conj(input: Tensor) -> Tensor:
     return input
 
 
-is_neg = is_conj
-resolve_neg = resolve_conj
+def is_neg(input: Tensor) -> bool:
+    """False; see `is_conj`."""
+    return False
+
+
+def resolve_neg(input: Tensor) -> Tensor:
+    """The tensor itself; see `is_conj`."""
+    return input

@@ -1,4 +1,4 @@
-#include "runtime/cpu/fft/fft.h"
+#include "runtime/cpu/routines/fft.h"
 
 #include <bit>
 #include <complex>
