@@ -135,6 +135,7 @@ class LayoutAssigner {
       case OpKind::kCollective:
         return RowMajor(shape);
       case OpKind::kLibrary:
+        if (&op.getDef() == &ir::kStackedWeightGradients) return RowMajor(shape);
         if (&op.getDef() != &ir::kGemm)
           return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
         TransposeOnce(op);

@@ -2,6 +2,7 @@
 #include "ir/dialect/ir_builder.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/library.h"
 #include "passes/passes.h"
 #include "passes/walk.h"
 
@@ -15,8 +16,12 @@ Treatment ForLibrary(const ir::Signature& op) {
   const bool has_empty =
       llvm::any_of(op.types(), [](const auto* type) { return type->is_empty(); });
   if (has_empty || !IsFloat(dtype)) return Treatment::kExpand;
+  const bool is_cuda = op.device().value_or(Device{}).is_cuda();
+  // cuDNN has no such call, and narrow groups of all runs together fill more lanes.
+  if (&op.op() == &ir::kStackedWeightGradients && (is_cuda || op.Int("groups") != 1))
+    return Treatment::kExpand;
   if (IsFloat8(dtype)) return Treatment::kWiden;
-  if (op.device().value_or(Device{}).is_cuda() || dtype == DType::kFloat32) return Treatment::kKeep;
+  if (is_cuda || dtype == DType::kFloat32) return Treatment::kKeep;
   // oneDNN has half types on few processors, and f64 on none.
   return IsHalf(dtype) ? Treatment::kWiden : Treatment::kExpand;
 }

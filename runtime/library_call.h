@@ -28,7 +28,8 @@ enum class LibraryOp : uint8_t {
   kConvolution,
   // output gradient, weight -> input gradient
   kConvolutionInputGradient,
-  // output gradient, input -> weight gradient
+  // output gradient, input -> weight gradient. On the CPU the result may have one more dimension,
+  // in front: it then has a gradient for each of that many equal runs of the images.
   kConvolutionWeightGradient,
 };
 

@@ -25,6 +25,12 @@ std::vector<AttrSpec> GradientSpecs() {
   return specs;
 }
 
+std::vector<AttrSpec> StackedSpecs() {
+  std::vector<AttrSpec> specs = GradientSpecs();
+  specs.push_back({"count"});
+  return specs;
+}
+
 Attrs GeometryOf(const Signature& op) {
   return {op.Ints("stride"), op.Ints("padding"), op.Ints("dilation"), op.Int("groups")};
 }
@@ -175,7 +181,7 @@ class Space {
 };
 
 // Under `vmap`, each of the three stays one convolution. Samples that share the weight are more
-// images, and otherwise each sample is a set of groups. These join the samples, which are the first
+// images, and a sample with its own is a set of groups. These join the samples, which are the first
 // dimension, with dimension `dim` of a sample, and split them off again.
 Value JoinSamples(Value x, int64_t dim) {
   if (dim == 1) x = Transpose(x, 0, 1);
@@ -224,13 +230,54 @@ Values BatchConvolution(const Batched& b) {
 
 Values BatchInputGradient(const Batched& b) { return {BatchOverImages(b, {})}; }
 
-Values BatchWeightGradient(const Batched& b) {
-  // Samples that share the input are just more output channels.
-  const bool as_groups = b.is_batched(1) || b.Int("groups") != 1;
-  const Values operands = {JoinSamples(b.Expanded(0), 1),
-                           as_groups ? JoinSamples(b.Expanded(1), 1) : b.input(1)};
-  return {SplitSamples(b, Apply(b.op(), operands, JoinedAttrs(b, as_groups, 0)), 0)};
+// A weight's gradient for each of `count` runs of images in each sample.
+Value StackForSamples(const Batched& b, int64_t count) {
+  Attrs attrs = GeometryOf(b);
+  attrs.emplace_back(b.Sizes("shape"));
+  attrs.emplace_back(count * b.size().value());
+  const Values operands = {JoinSamples(b.Expanded(0), 0), JoinSamples(b.Expanded(1), 0)};
+  return SplitSamples(b, Apply(kStackedWeightGradients, operands, attrs), 0);
 }
+
+Values BatchWeightGradient(const Batched& b) {
+  if (b.is_batched(1) || b.Int("groups") != 1) return {StackForSamples(b, 1)};
+  // Samples that share the input are just more output channels.
+  const Values operands = {JoinSamples(b.input(0), 1), b.input(1)};
+  return {SplitSamples(b, Apply(b.op(), operands, JoinedAttrs(b, false, 0)), 0)};
+}
+
+// Stacked gradients as those of one convolution, in which each run of images is a set of groups.
+class RunsAsGroups {
+ public:
+  explicit RunsAsGroups(const Signature& op) : count_(op.Int("count")), geometry_(GeometryOf(op)) {
+    geometry_.back() = op.Int("groups") * count_;
+  }
+
+  Value Join(Value images) const {
+    Shape shape = images.shape();
+    shape[0] = FloorDiv(shape[0], count_);
+    shape.insert(shape.begin(), count_);
+    return JoinSamples(Reshape(images, shape), 1);
+  }
+
+  Value Split(Value joined) const {
+    Shape shape = joined.shape();
+    shape[1] = FloorDiv(shape[1], count_);
+    shape.insert(shape.begin() + 1, count_);
+    return JoinSamples(Transpose(Reshape(joined, shape), 0, 1), 0);
+  }
+
+  // A gradient also takes the shape of its result.
+  Value Convolve(const OpDef& op, Value a, Value b, const Shape& shape = {}) const {
+    Attrs attrs = geometry_;
+    if (&op != &kConvolution) attrs.emplace_back(shape);
+    return Apply(op, {a, b}, attrs);
+  }
+
+ private:
+  int64_t count_;
+  Attrs geometry_;
+};
 
 }  // namespace
 
@@ -331,6 +378,49 @@ const OpDef& kConvolutionWeightGradient = Define({
               [&] { return ApplyGradient(kConvolutionInputGradient, b, b.input(0), b.grad(), x); });
         },
     .batch = BatchWeightGradient,
+});
+
+const OpDef& kStackedWeightGradients = Define({
+    .name = "stacked_weight_gradients",
+    .kind = OpKind::kLibrary,
+    .operands = 2,
+    .attrs = StackedSpecs(),
+    .complex = kBilinear,
+    .infer =
+        [](const Signature& op) {
+          Types types = InferGradient(op, op.type(1).shape, op.Sizes("shape"));
+          const int64_t count = op.Int("count");
+          const Size images = op.type(0).shape[0];
+          op.Require(count == 0 ? MayEqual(images, 0)
+                                : count > 0 && MayEqual(FloorDiv(images, count) * count, images),
+                     "count (", count, ") must divide the ", images, " images");
+          types[0].shape.insert(types[0].shape.begin(), count);
+          return types;
+        },
+    .expand =
+        [](const Call& c) {
+          const TensorType result = Infer(c).front();
+          if (result.is_empty()) return Values{Full(c.input(0).builder(), result, 0)};
+          const RunsAsGroups runs(c);
+          Shape joined = c.Sizes("shape");
+          joined[0] *= c.Int("count");
+          return Values{Reshape(runs.Convolve(kConvolutionWeightGradient, runs.Join(c.input(0)),
+                                              runs.Join(c.input(1)), joined),
+                                result.shape)};
+        },
+    .gradient =
+        [](const Backward& b) {
+          if (b.Int("count") == 0) return Values{b.input(0), b.input(1)};  // Both are empty.
+          const RunsAsGroups runs(b);
+          const Value weight = JoinSamples(b.grad(), 0);
+          const Value x = runs.Join(b.input(1));
+          return b.Each([&] { return runs.Split(runs.Convolve(kConvolution, x, weight)); },
+                        [&] {
+                          return runs.Split(runs.Convolve(
+                              kConvolutionInputGradient, runs.Join(b.input(0)), weight, x.shape()));
+                        });
+        },
+    .batch = [](const Batched& b) { return Values{StackForSamples(b, b.Int("count"))}; },
 });
 
 }  // namespace lamina::ir

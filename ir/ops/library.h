@@ -13,6 +13,8 @@ extern const OpDef& kGemm;  // (a, b, [bias])
 extern const OpDef& kConvolution;                // (input, weight, [bias])
 extern const OpDef& kConvolutionInputGradient;   // (output gradient, weight)
 extern const OpDef& kConvolutionWeightGradient;  // (output gradient, input)
+// That gradient for each of {count} equal runs of the images, stacked. It expands to a grouped one.
+extern const OpDef& kStackedWeightGradients;
 
 // `torch.matmul`.
 Value Matmul(Value a, Value b);

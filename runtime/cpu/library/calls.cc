@@ -35,6 +35,26 @@ Convolution::Convolution(const LibraryCall& call)
       geometry(call.geometry) {
   if (op != LibraryOp::kConvolution) std::swap(input, output);
   if (op == LibraryOp::kConvolutionWeightGradient) std::swap(input, weight);
+  auto& [sizes, strides] = weight.layout;
+  if (sizes.size() == input.layout.sizes.size()) return;
+  runs = sizes.front();
+  run_stride = strides.front();
+  sizes.erase(sizes.begin());
+  strides.erase(strides.begin());
+}
+
+Convolution Convolution::OfRun(int64_t index) const {
+  Convolution run = *this;
+  run.runs = 1;
+  const auto advance = [&](Tensor& tensor, int64_t stride) {
+    tensor.place.byte_offset += index * stride * int64_t{sizeof(float)};
+  };
+  for (Tensor* images : {&run.input, &run.output}) {
+    images->layout.sizes[0] /= runs;
+    advance(*images, images->layout.sizes[0] * images->layout.strides[0]);
+  }
+  advance(run.weight, run_stride);
+  return run;
 }
 
 double MultiplyAdds(const LibraryCall& call) {

@@ -21,6 +21,7 @@ struct Matmul {
 // The tensors of the forward pass, or the gradients that take their places.
 struct Convolution {
   explicit Convolution(const LibraryCall& call);
+  Convolution OfRun(int64_t index) const;
 
   LibraryOp op;
   Tensor input;
@@ -28,6 +29,9 @@ struct Convolution {
   Tensor output;
   std::optional<Tensor> bias;
   ConvolutionGeometry geometry;
+  // Of stacked weight gradients, the images are those of all runs and the weight is the first's.
+  int64_t runs = 1;
+  int64_t run_stride = 0;  // Of the weight.
 };
 
 double MultiplyAdds(const LibraryCall& call);

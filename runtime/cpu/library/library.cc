@@ -1,5 +1,6 @@
 #include "runtime/cpu/library/library.h"
 
+#include <algorithm>
 #include <list>
 #include <mutex>
 #include <string_view>
@@ -61,6 +62,12 @@ std::string KeyOf(const LibraryCall& call, int threads, const products::Tiles* t
   return key;
 }
 
+bool HasNarrowGroups(const Convolution& convolution) {
+  const Dims& weight = convolution.weight.layout.sizes;
+  const int64_t groups = convolution.geometry.groups;
+  return groups > 1 && std::min(weight[0] / groups, weight[1]) < 8;
+}
+
 bool AddWork(StagedPlan& plan, const LibraryCall& call, const products::Tiles* tiles) {
   if (call.op == LibraryOp::kMatmul) {
     const Matmul matmul(call);
@@ -72,8 +79,11 @@ bool AddWork(StagedPlan& plan, const LibraryCall& call, const products::Tiles* t
     return true;
   }
   const Convolution convolution(call);
-  if (tiles == nullptr || !SuitsTiles(convolution)) return AddOneDnn(plan, convolution);
-  AddTiled(plan, convolution, *tiles);
+  if (tiles == nullptr || !SuitsTiles(convolution))
+    return AddOneDnn(plan, convolution, Quality::kReference);
+  // oneDNN's lanes go across narrow groups, but for some it has only loops a hundred times slower.
+  if (!HasNarrowGroups(convolution) || !AddOneDnn(plan, convolution, Quality::kGemm))
+    AddTiled(plan, convolution, *tiles);
   return true;
 }
 

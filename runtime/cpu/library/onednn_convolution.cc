@@ -69,7 +69,7 @@ dnnl::primitive_desc ChoosePrimitive(const Convolution& convolution) {
 
 void AddPrimitive(StagedPlan& plan, const dnnl::primitive_desc& primitive,
                   const Convolution& convolution) {
-  const auto& [op, input, ungrouped_weight, output, bias, geometry] = convolution;
+  const auto& [op, input, ungrouped_weight, output, bias, geometry, runs, run_stride] = convolution;
   const Tensor weight = SplitGroups(ungrouped_weight, geometry.groups);
   if (op == LibraryOp::kConvolutionInputGradient) {
     plan.Add(primitive, {{DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_WEIGHTS, weight}},
@@ -87,10 +87,12 @@ void AddPrimitive(StagedPlan& plan, const dnnl::primitive_desc& primitive,
 
 }  // namespace
 
-bool AddOneDnn(StagedPlan& plan, const Convolution& convolution) {
-  const dnnl::primitive_desc primitive = ChoosePrimitive(convolution);
-  if (primitive) AddPrimitive(plan, primitive, convolution);
-  return static_cast<bool>(primitive);
+bool AddOneDnn(StagedPlan& plan, const Convolution& convolution, Quality least) {
+  const dnnl::primitive_desc primitive = ChoosePrimitive(convolution.OfRun(0));
+  if (QualityOf(primitive) < least) return false;
+  for (int64_t run = 0; run < convolution.runs; ++run)
+    AddPrimitive(plan, primitive, convolution.OfRun(run));
+  return true;
 }
 
 }  // namespace lamina::runtime::cpu::library

@@ -4,7 +4,7 @@
 
 namespace lamina::runtime::cpu::library {
 
-// False if oneDNN refuses.
-bool AddOneDnn(StagedPlan& plan, const Convolution& convolution);
+// False if oneDNN has no implementation that good.
+bool AddOneDnn(StagedPlan& plan, const Convolution& convolution, Quality least);
 
 }  // namespace lamina::runtime::cpu::library

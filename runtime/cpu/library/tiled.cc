@@ -112,16 +112,23 @@ std::optional<products::WinogradShape> AsWinograd(const Tensor& a, const Dims& w
   return products::WinogradShape{LayoutOf(a), LayoutOf(c), {padding(0), padding(1)}, to_input};
 }
 
-void AddWeightGradient(StagedPlan& plan, const Convolution& convolution,
-                       const products::Tiles& tiles) {
-  const Tensor input = WithChannelsInside(plan, convolution.input);
-  const Tensor output = WithChannelsInside(plan, convolution.output);
-  const Strided& layout = convolution.weight.layout;
-  const Staged weight(plan, convolution.weight, TapStride(layout).has_value(),
-                      RowMajor(layout.sizes));
-  const products::WeightGradient gradient(
-      tiles, ShapeOf(input, weight.layout, output, convolution.geometry, /*to_input=*/false),
-      plan.threads());
+void AddWeightGradient(StagedPlan& plan, Convolution convolution, const products::Tiles& tiles) {
+  const Tensor input = convolution.input = WithChannelsInside(plan, convolution.input);
+  const Tensor output = convolution.output = WithChannelsInside(plan, convolution.output);
+  Tensor stack = convolution.weight;
+  stack.layout.sizes.insert(stack.layout.sizes.begin(), convolution.runs);
+  stack.layout.strides.insert(stack.layout.strides.begin(), convolution.run_stride);
+  const bool is_usable = TapStride(convolution.weight.layout).has_value();
+  const Staged weight(plan, stack, is_usable, RowMajor(stack.layout.sizes));
+
+  const Convolution run = convolution.OfRun(0);
+  const Strided layout = is_usable ? run.weight.layout : RowMajor(run.weight.layout.sizes);
+  ProductShape shape = ShapeOf(run.input, layout, run.output, run.geometry, /*to_input=*/false);
+  const int64_t images = run.input.layout.sizes[0];
+  shape.batch.AddAxis(convolution.runs, {.a = images * input.layout.strides[0],
+                                         .b = weight.layout.strides[0],
+                                         .c = images * output.layout.strides[0]});
+  const products::WeightGradient gradient(tiles, std::move(shape), plan.threads());
   const Tensor partial_sums = plan.NewTensor(RowMajor({gradient.workspace_elements()}));
   plan.Add("tiles",
            [gradient](StagedPlan::Addresses at) { gradient.Run(at[0], at[1], at[2], at[3]); },
@@ -166,9 +173,7 @@ void AddTiled(StagedPlan& plan, const Matmul& matmul, const products::Tiles& til
 
 bool SuitsTiles(const Convolution& convolution) {
   const Strided& weight = convolution.weight.layout;
-  const auto& [strides, padding, dilations, groups] = convolution.geometry;
-  // oneDNN's lanes go across narrow groups.
-  if (groups > 1 && std::min(weight.sizes[0] / groups, weight.sizes[1]) < 8) return false;
+  const Dims& padding = convolution.geometry.padding;
   // Wide padding leaves too few rows in each class.
   int64_t classes = 1;
   for (size_t i = 0; i < padding.size(); ++i)
