@@ -96,10 +96,8 @@ Tensors VmapLevel::Map(const Tensors& inputs,
     if (!Batches(*sample) || argument.watched().write_count == argument.write_count) continue;
     const bool has_new_history = sample->epoch != argument.epoch;
     if (!argument.is_copy && !has_new_history && !HasTangent(*sample)) continue;
-    // Unless the sample is a copy, the values are there already, and only derivatives are new.
-    const Override uncounted(inputs[i]->hides_writes, inputs[i]->hides_writes || !argument.is_copy);
     const Override grad_mode(CurrentModes().grad_enabled, has_new_history);
-    CopyInto(inputs[i], Leave(sample));
+    WriteBack(inputs[i], Leave(sample), argument.is_copy);
   }
   for (Tensor& result : results) result = Leave(result);
   return results;
@@ -165,6 +163,11 @@ Tensor VmapLevel::Sum(const Tensor& samples) {
 }
 
 Tensor VmapLevel::Repeat(const Tensor& value) { return Enter(Leave(value)); }
+
+void WriteBack(const Tensor& target, const Tensor& source, bool is_copy) {
+  const Override uncounted(target->hides_writes, target->hides_writes || !is_copy);
+  CopyInto(target, source);
+}
 
 Tensor ShowAllSamples(Tensor tensor) {
   while (tensor->storage->batch) tensor = AsVmapLevel(*LevelsOf(*tensor).back()).Show(tensor);

@@ -48,6 +48,10 @@ class VmapLevel final : public BatchLevel, public std::enable_shared_from_this<V
 
 inline VmapLevel& AsVmapLevel(BatchLevel& level) { return static_cast<VmapLevel&>(level); }
 
+// Gives `target` the values and derivatives of `source`, which stands for it across the border of a
+// level and has been written to. Unless the write went to a copy, only derivatives are new.
+void WriteBack(const Tensor& target, const Tensor& source, bool is_copy);
+
 // The tensor with a first dimension for each of its levels, for printing.
 Tensor ShowAllSamples(Tensor tensor);
 

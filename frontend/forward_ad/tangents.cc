@@ -98,6 +98,28 @@ class Part {
   Window window_;
 };
 
+void Store(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
+  const Entry* known = Find(*tensor, level);
+  Geometry whole = known != nullptr ? known->whole : WholeOf(*tensor);
+  const Geometry shown = RealGeometry(*tensor);
+  Tensor updated = AsReal(tangent);
+  if (!shown.SameElements(whole)) {
+    if (shown.count() == 0) return;
+    const Override outer(CurrentModes().dual_level, level.outer);
+    TensorBuilder builder;
+    const ir::Value before = known != nullptr
+                                 ? builder.Wrap(known->tangent)
+                                 : ir::Full(builder, updated->type().With(whole.sizes), 0);
+    updated = builder.Unwrap(Part(whole, shown).Replace(before, builder.Wrap(updated)));
+  }
+  // The ops above may have added entries.
+  if (Entry* entry = Find(*tensor, level)) {
+    entry->tangent = std::move(updated);
+  } else {
+    Add(tensor, level, std::move(whole), std::move(updated));
+  }
+}
+
 // With no tangents, and ready to take some.
 Tensor Rekeyed(Tensor tensor) {
   if (!tensor->geometry.is_dense()) {
@@ -163,33 +185,22 @@ void SetTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
   Tape* tape = CurrentModes().tape;
   if (tape != nullptr && tape->InSpeculativeTrace() && tape->IsBeforeScope(*tensor->storage))
     tape->Break("it changes the tangent of a tensor from outside it; assign a new tensor instead");
-  const Entry* known = Find(*tensor, level);
-  Geometry whole = known != nullptr ? known->whole : WholeOf(*tensor);
-  const Geometry shown = RealGeometry(*tensor);
-  Tensor updated = AsReal(tangent);
-  if (!shown.SameElements(whole)) {
-    if (shown.count() == 0) return;
-    const Override outer(CurrentModes().dual_level, level.outer);
-    TensorBuilder builder;
-    const ir::Value before = known != nullptr
-                                 ? builder.Wrap(known->tangent)
-                                 : ir::Full(builder, updated->type().With(whole.sizes), 0);
-    updated = builder.Unwrap(Part(whole, shown).Replace(before, builder.Wrap(updated)));
-  }
-  // The ops above may have added entries.
-  if (Entry* entry = Find(*tensor, level)) {
-    entry->tangent = std::move(updated);
-  } else {
-    Add(tensor, level, std::move(whole), std::move(updated));
-  }
+  Store(tensor, level, tangent);
 }
 
 Tensor WithTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent) {
-  const Tensor view = Rekeyed(View(tensor, ir::ViewMap::Identity(tensor->sizes())));
+  Tensor view = View(tensor, ir::ViewMap::Identity(tensor->sizes()));
+  if (view->geometry.MayOverlapItself()) view = Rekeyed(std::move(view));
+  DropTangents(*view);
   for (DualLevel* each : OpenDualLevels()) {
     Tensor own = each == &level ? tangent : TangentOf(tensor, *each);
     if (own && own->storage == view->storage) own = Apply(ir::kClone, {own}).front();
-    if (own) Add(view, *each, RealGeometry(*view), AsReal(own));
+    if (!own) continue;
+    if (view->geometry.is_dense()) {
+      Add(view, *each, RealGeometry(*view), AsReal(own));
+    } else {
+      Store(view, *each, own);
+    }
   }
   return view;
 }

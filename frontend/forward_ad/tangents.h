@@ -30,7 +30,8 @@ Tensor TangentOf(const Tensor& tensor, DualLevel& level);
 // For the elements that the tensor shows. `tangent` has its type.
 void SetTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent);
 
-// A view of the tensor, or a dense copy, that has this tangent at the level, or none for null.
+// A view of the tensor that has this tangent at the level, or none for null. It is a copy if
+// elements repeat.
 Tensor WithTangent(const Tensor& tensor, DualLevel& level, const Tensor& tangent);
 // For `result`, which is new, and a linear `function` of `operand` that dispatch has not seen:
 // `result`, or a dense copy, with the tangents that follow.

@@ -62,6 +62,7 @@ const OpDef& kEmbedding = Define({
           return Values{Apply(kEmbeddingGradient, {b.grad(), b.input(1), b.input(2)},
                               {b.Int("scales_by_frequency"), b.type(0).shape})};
         },
+    .linear_operands = 1,  // The gradient is not the derivative: it drops and scales rows.
 });
 
 // (indices) {classes}: the rows of an identity matrix.

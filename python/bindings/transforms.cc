@@ -41,6 +41,9 @@ void BindBatching(py::module_& module) {
   module.def("is_batched", [](const Tensor& tensor) { return InnermostVmap().Batches(*tensor); });
   module.def("enter", [](const Tensor& tensor) { return InnermostVmap().Enter(tensor); });
   module.def("leave", [](const Tensor& tensor) { return InnermostVmap().Leave(tensor); });
+  module.def("write_back", [](const Tensor& target, const Tensor& source) {
+    frontend::WriteBack(target, source, &source->storage->memory() != &target->storage->memory());
+  });
   module.def("call_outside_vmap", [](const py::function& function) {
     const frontend::Override outer(CurrentModes().batch_level, InnermostVmap().outer());
     return function();

@@ -4,6 +4,7 @@ A tensor in shared memory goes to another process as a handle to that memory. An
 """
 
 import multiprocessing
+import resource
 import signal
 import sys
 import traceback
@@ -18,6 +19,9 @@ __all__ = [
     "ProcessException",
     "ProcessExitedException",
     "ProcessRaisedException",
+    "get_all_sharing_strategies",
+    "get_sharing_strategy",
+    "set_sharing_strategy",
     "spawn",
     "start_processes",
 ]
@@ -25,6 +29,33 @@ __all__ += multiprocessing.__all__
 
 # How long a process gets to end by itself before it is killed.
 _GRACE_SECONDS = 30
+
+_sharing_strategy = "file_descriptor"
+
+
+def get_all_sharing_strategies() -> set[str]:
+    """What `set_sharing_strategy` takes."""
+    return {"file_descriptor", "file_system"}
+
+
+def get_sharing_strategy() -> str:
+    """The one that was last set."""
+    return _sharing_strategy
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """With "file_system", raises the limit on open files as far as the process may.
+
+    Each shared storage has a descriptor in either case, so that none outlives a killed process.
+    """
+    global _sharing_strategy
+    if new_strategy not in get_all_sharing_strategies():
+        known = sorted(get_all_sharing_strategies())
+        raise ValueError(f"the sharing strategy must be one of {known}, but got {new_strategy!r}")
+    if new_strategy == "file_system":
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    _sharing_strategy = new_strategy
 
 
 class ProcessException(Exception):

@@ -61,3 +61,20 @@ func.func @no_library_gets_an_empty_tensor(%a: tensor<2x0xf32>, %b: tensor<0x2xf
   %y = lamina.apply gemm(%a, %b) : (tensor<2x0xf32>, tensor<0x2xf32>) -> !u
   return %y : !u
 }
+
+!images = tensor<4x1x3xf32>
+!gpu_images = tensor<4x1x3xf32, #lamina.tensor<device = "cuda:0">>
+
+// CHECK-LABEL: func @stacked_weight_gradients_are_groups_only_on_a_gpu
+// CHECK:         apply stacked_weight_gradients(%arg0, %arg0)
+// CHECK-NOT:     apply stacked_weight_gradients
+// CHECK:         apply convolution_weight_gradient({{.*}}groups = 2
+func.func @stacked_weight_gradients_are_groups_only_on_a_gpu(%x: !images, %y: !gpu_images) -> (!u, !u) {
+  %kept = lamina.apply stacked_weight_gradients(%x, %x)
+      {stride = [1], padding = [0], dilation = [1], groups = 1, shape = [1, 1, 1], count = 2}
+      : (!images, !images) -> !u
+  %grouped = lamina.apply stacked_weight_gradients(%y, %y)
+      {stride = [1], padding = [0], dilation = [1], groups = 1, shape = [1, 1, 1], count = 2}
+      : (!gpu_images, !gpu_images) -> !u
+  return %kept, %grouped : !u, !u
+}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, cast
 
 from lamina import _C
+from lamina._core import _overrides
 from lamina._core._functions.creation import zeros_like
 
 if TYPE_CHECKING:
@@ -44,6 +45,23 @@ def _run(
     )
 
 
+def _for_each_row(
+    run: Callable[[_Gradients], list[Tensor | None]], gradients: _Gradients
+) -> list[Tensor | None]:
+    listed = [] if gradients is None else _listed(gradients)
+    batches = [each for each in listed if each is not None and each.ndim > 0]
+    if not batches or len(batches) != len(listed):
+        raise RuntimeError("is_grads_batched needs a batch of gradients for each output")
+    found: list[Tensor | None] = []
+
+    def run_rows(rows: list[Tensor]) -> list[Tensor]:
+        found.extend(run(rows))
+        return [each for each in found if each is not None]
+
+    results = iter(_C.transforms.map_samples(batches[0].shape[0], "error", batches, run_rows))
+    return [None if each is None else next(results) for each in found]
+
+
 def backward(
     tensors: _Tensors,
     grad_tensors: _Gradients = None,
@@ -68,20 +86,25 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Tensor, ...]:
     """Returns the gradient of `outputs` by each of `inputs`, and leaves `.grad` alone.
 
     An input that the outputs do not depend on raises, unless `allow_unused` makes its gradient None
-    or `materialize_grads` makes it zeros.
+    or `materialize_grads` makes it zeros. With `is_grads_batched`, `grad_outputs` and the results
+    have a first dimension more, which is mapped over as by `vmap`.
     """
     if not only_inputs:
         raise NotImplementedError("only_inputs=False is not supported; use backward()")
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     inputs = _listed(inputs)
-    results = _run(outputs, grad_outputs, inputs, retain_graph, create_graph, accumulate=False)
+
+    def run(gradients: _Gradients) -> list[Tensor | None]:
+        return _run(outputs, gradients, inputs, retain_graph, create_graph, accumulate=False)
+
+    results = _for_each_row(run, grad_outputs) if is_grads_batched else run(grad_outputs)
     for position, result in enumerate(results):
         if result is None and materialize_grads:
             results[position] = zeros_like(inputs[position], requires_grad=create_graph)
@@ -91,3 +114,6 @@ def grad(
                 "the graph. Set allow_unused=True if this is the desired behavior."
             )
     return tuple(results)  # type: ignore[arg-type]
+
+
+_overrides.allow_in(globals(), ["backward", "grad"])

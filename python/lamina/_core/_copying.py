@@ -1,5 +1,4 @@
-"""Pickling and deep copies. A view is rebuilt from a copy of its base, so views that are copied
-together still share their memory."""
+"""Pickling and deep copies. Views that are copied together still share their memory."""
 
 from __future__ import annotations
 
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from lamina import _C
 from lamina._core import _types
 from lamina._core._functions.conversion import readable_array
-from lamina._core._storage import SharedElements
+from lamina._core._storage import SharedElements, storage_of
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -92,14 +91,27 @@ def _by_value(tensor: Tensor) -> tuple[Any, tuple[Any, ...]]:
     return make, arguments
 
 
+def _on_copied_storage(tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """The storage is copied whole, and once for all its tensors."""
+    key = "storage", _C.storage.serial(tensor)
+    if key not in memo:
+        if _fills_storage(tensor):
+            whole = memo[key] = tensor.detach().clone()
+            return whole
+        memo[key] = storage_of(tensor).clone()._anchor
+    geometry = tuple(tensor.shape), tensor._strides(), tensor.storage_offset()
+    return _C.storage.view(memo[key], tensor.dtype, *geometry)
+
+
+def _fills_storage(tensor: Tensor) -> bool:
+    return tensor.nbytes == _C.storage.size(tensor) and _C.is_dense(tensor, _C.memory_order(tensor))
+
+
 def deepcopy[T: Tensor](tensor: T, memo: dict[int, Any]) -> T:
     """A copy of a leaf, with its gradient and attributes."""
     if not tensor.is_leaf:
         raise RuntimeError("only a leaf can be deep-copied; detach() the tensor first")
-    if (place := _place_in_base(tensor)) is None:
-        data = tensor.detach().clone()
-    else:
-        data = view_of(copy.deepcopy(place[0], memo), *place[1:])
+    data = _on_copied_storage(tensor, memo)
     result = memo[id(tensor)] = adopt(type(tensor), data, tensor.requires_grad, {})
     result.grad = None if tensor.grad is None else tensor.grad.detach().clone()
     vars(result).update(copy.deepcopy(vars(tensor), memo))

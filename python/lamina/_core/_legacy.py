@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, overload
 from lamina import _C
 from lamina._core import _types
 from lamina._core._functions import conversion
+from lamina._core._functions.memory import set_
 from lamina._core._marks import unwatched
+from lamina._core._storage import is_storage
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -43,7 +45,9 @@ _NAMES = {
 def construct(
     args: tuple[Any, ...], dtype: _types.dtype, device: _types.DeviceLike | None
 ) -> Tensor:
-    """An empty tensor from sizes or a `Size`, and else a copy of one argument's data."""
+    """An empty tensor from sizes, a view of a storage, or else a copy of one argument's data."""
+    if len(args) == 1 and is_storage(args[0]):
+        return set_(_C.empty((0,), dtype, _types.resolve_device(device)), args[0])
     if len(args) == 1 and isinstance(args[0], _types.Size):
         return _C.empty(args[0], dtype, _types.resolve_device(device))
     if len(args) == 1 and isinstance(args[0], _C.TensorBase):

@@ -146,6 +146,11 @@ class _Storage:
         _enable_sending()
         return self
 
+    def _new_shared(self, size: int, *, device: _types.DeviceLike | None = None) -> Self:
+        """What collate functions that were copied from PyTorch's call."""
+        vector = _new_vector(size, self._dtype, device or self.device)
+        return self._like(storage_of(vector)).share_memory_()
+
     def __len__(self) -> int:
         return self.size()
 

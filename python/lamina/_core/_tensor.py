@@ -26,6 +26,7 @@ from lamina._core._functions.support import (
 from lamina._core._hooks import RemovableHandle
 from lamina._core._methods import Methods
 from lamina._core._operators import Operators
+from lamina._core._storage import TypedStorage
 
 
 class _Stream(Protocol):
@@ -60,6 +61,8 @@ class Tensor(Methods):
         if len(args) == 1 and isinstance(args[0], _C.TensorBase):
             source = args[0] if device is None else conversion.converted(args[0], device, None)
             return _C.as_subclass(source, cls)
+        if device is None and _types.resolve_device(None) == _types.META:
+            device = _types.CPU  # Models keep constants in these, since PyTorch leaves them real.
         return _C.TensorBase.__new__(cls, _legacy.construct(args, _C.get_default_dtype(), device))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -68,6 +71,9 @@ class Tensor(Methods):
     @staticmethod
     def _make_subclass[T: Tensor](cls: type[T], data: Tensor, require_grad: bool = False) -> T:
         return _C.TensorBase.__new__(cls, data, require_grad)
+
+    def _typed_storage(self) -> TypedStorage:
+        return self.storage()
 
     def as_subclass[T: Tensor](self, cls: type[T]) -> T:
         """An instance of a subclass that shares this tensor's memory and history."""

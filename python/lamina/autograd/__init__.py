@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from lamina._core._backward import backward, grad
-from lamina.autograd import forward_ad, graph
+from lamina.autograd import forward_ad, functional, graph
 from lamina.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from lamina.autograd.function import Function
 from lamina.autograd.grad_mode import (
@@ -22,6 +22,7 @@ __all__ = [
     "detect_anomaly",
     "enable_grad",
     "forward_ad",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",

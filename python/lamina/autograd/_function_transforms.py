@@ -28,7 +28,24 @@ def apply_batched(
         return transforms.call_outside_vmap(lambda: apply(*args))
     info = VmapInfo(transforms.batch_size(), transforms.randomness())
     batches = [a if dim is None else transforms.leave(a) for a, dim in zip(args, dims, strict=True)]
+    mapped = [
+        (argument, batch, batch._version)
+        for argument, batch, dim in zip(args, batches, dims, strict=True)
+        if dim is not None
+    ]
     output, out_dims = transforms.call_outside_vmap(lambda: rule(info, dims, *batches))
+    written = [
+        (argument, batch) for argument, batch, version in mapped if batch._version != version
+    ]
+    for argument, batch in written:
+        transforms.write_back(argument, transforms.enter(batch))
+
+    def sample_of(item: Any, dim: int | None) -> Any:
+        for argument, batch in written:
+            if item is batch and dim == 0:
+                return argument
+        return item if dim is None else transforms.enter(item.movedim(dim, 0))
+
     outputs = _as_tuple(output)
     if not isinstance(out_dims, tuple):
         out_dims = (out_dims,) * len(outputs)
@@ -36,10 +53,7 @@ def apply_batched(
         raise RuntimeError(
             f"the vmap staticmethod returned {len(outputs)} outputs, but out_dims={out_dims}"
         )
-    samples = [
-        item if dim is None else transforms.enter(item.movedim(dim, 0))
-        for item, dim in zip(outputs, out_dims, strict=True)
-    ]
+    samples = [sample_of(*pair) for pair in zip(outputs, out_dims, strict=True)]
     return tuple(samples) if isinstance(output, tuple) else samples[0]
 
 
@@ -53,6 +67,17 @@ def tangents_of(args: Sequence[Any]) -> dict[int, list[Tensor | None]]:
         if [tangent for tangent in tangents if tangent is not None]:
             found[level] = tangents
     return found
+
+
+def batches_a_tangent_alone(args: Sequence[Any], tangents: dict[int, list[Tensor | None]]) -> bool:
+    """Whether the innermost `vmap` batches a tangent but not its argument, as `jacfwd` does."""
+    return any(
+        tangent is not None
+        and transforms.is_batched(tangent)
+        and not transforms.is_batched(argument)
+        for known in tangents.values()
+        for argument, tangent in zip(args, known, strict=True)
+    )
 
 
 def push_tangents(

@@ -30,7 +30,7 @@ class dual_level:
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
-    """`tensor` with this tangent. It shares the memory of a tensor that has no gaps or repeats."""
+    """`tensor` with this tangent. It shares the memory, unless that is expanded."""
     if level is None:
         level = max(transforms.dual_level_count() - 1, 0)
     for name, given in (("primal", tensor), ("tangent", tangent)):

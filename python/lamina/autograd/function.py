@@ -9,7 +9,12 @@ from lamina import _C
 from lamina._C import transforms
 from lamina._core._functions.creation import zeros
 from lamina._core._tensor import Tensor
-from lamina.autograd._function_transforms import apply_batched, push_tangents, tangents_of
+from lamina.autograd._function_transforms import (
+    apply_batched,
+    batches_a_tangent_alone,
+    push_tangents,
+    tangents_of,
+)
 from lamina.autograd.grad_mode import no_grad
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -112,19 +117,22 @@ class Function:
             args = bound.args
         elif kwargs:
             raise TypeError("apply() takes no keyword arguments")
+        tangents = tangents_of(args)
+        compute = cls.forward
         if cls.vmap is not Function.vmap and transforms.in_vmap():
-            return apply_batched(cls.apply, cls.vmap, args)
+            if takes_context or not batches_a_tangent_alone(args, tangents):
+                return apply_batched(cls.apply, cls.vmap, args)
+            compute = cls.apply  # For the values alone. Their derivatives stay inside the `vmap`.
         inputs = [arg if isinstance(arg, Tensor) else None for arg in args]
         ctx = FunctionCtx(tuple(tensor is not None and tensor.requires_grad for tensor in inputs))
 
         def forward() -> Any:
             with no_grad():
-                output = cls.forward(ctx, *args) if takes_context else cls.forward(*args)
+                output = compute(ctx, *args) if takes_context else compute(*args)
                 if not takes_context:
                     cls.setup_context(ctx, args, output)
             return output
 
-        tangents = tangents_of(args)
         output = transforms.call_outside_dual_level(0, forward) if tangents else forward()
         for_forward, ctx._for_forward = ctx._for_forward, ()
         has_gradient = _C.is_grad_enabled() and any(ctx.needs_input_grad)
@@ -152,13 +160,20 @@ def _is_among(tensor: object, tensors: tuple[Tensor, ...]) -> bool:
     return any(tensor is other for other in tensors)
 
 
+def _alias(tensor: Tensor) -> Tensor:
+    alias = tensor.detach()
+    if attributes := vars(tensor):
+        vars(alias).update(attributes)
+    return alias
+
+
 class _Results:
     """What `forward` has returned, as tensors that can be given derivatives."""
 
     def __init__(self, ctx: FunctionCtx, inputs: list[Tensor | None], raw: tuple[Any, ...]) -> None:
         # An output may be an input or a view of one, whose own derivatives must stay as they are.
         self.outputs = tuple(
-            item.detach() if isinstance(item, Tensor) and not _is_among(item, ctx._dirty) else item
+            _alias(item) if isinstance(item, Tensor) and not _is_among(item, ctx._dirty) else item
             for item in raw
         )
         self.differentiable = [

@@ -1,13 +1,14 @@
 """Checks gradients against finite differences."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from lamina import _core
 from lamina._core._backward import grad
 from lamina._core._functions.support import is_inexact
 from lamina._core._tensor import Tensor
+from lamina.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from lamina.autograd.grad_mode import enable_grad
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
@@ -41,26 +42,83 @@ def _flat_output(func: Callable[..., Any], arguments: Sequence[Any]) -> Tensor:
     )
 
 
-def _numerical_jacobian(evaluate: Callable[[], Tensor], variable: Tensor, eps: float) -> Tensor:
-    """Changes the variable in place, since `evaluate` may reach it by other ways than arguments."""
-    data, original = _as_real(variable.data), _as_real(variable.detach()).clone()
-    columns = []
-    try:
-        for step in _core.eye(data.numel(), dtype=data.dtype, device=data.device) * eps:
+def _directions(like: Tensor, is_random: bool) -> Tensor:
+    """Unit vectors in the space of a real tensor, as rows: all axes, or one at random."""
+    if not is_random:
+        return _core.eye(like.numel(), dtype=like.dtype, device=like.device)
+    # A generator of its own leaves the caller's random numbers as they are.
+    generator = _core.Generator().manual_seed(like.numel())
+    row = _core.rand(1, like.numel(), generator=generator, device="cpu").to(like) + 0.5
+    return row / row.norm()
+
+
+class _Jacobian:
+    """That of all outputs by one input, between some directions of each, by several methods."""
+
+    def __init__(
+        self, func: Callable[..., Any], arguments: list[Any], position: int, is_random: bool
+    ) -> None:
+        self._func, self._arguments, self._position = func, arguments, position
+        self._variable: Tensor = arguments[position]
+        self._output = _flat_output(func, arguments)
+        self._rows = _directions(self._output, is_random)
+        self._columns = _directions(_as_real(self._variable), is_random)
+
+    def numerical(self, eps: float) -> Tensor:
+        """Changes the variable in place, since the function may reach it by other ways too."""
+        data = _as_real(self._variable.data)
+        original = data.clone()
+
+        def at(step: Tensor) -> Tensor:
             data.copy_(original + step.view(data.shape))
-            above = evaluate().detach()
-            data.copy_(original - step.view(data.shape))
-            columns.append((above - evaluate().detach()) / (2 * eps))
-    finally:
-        data.copy_(original)
-    return _core.stack(columns, dim=1)
+            return _flat_output(self._func, self._arguments).detach()
+
+        try:
+            slopes = [(at(step) - at(-step)) / (2 * eps) for step in self._columns * eps]
+        finally:
+            data.copy_(original)
+        return self._from_slopes(slopes)
+
+    def forward(self) -> Tensor:
+        return self._from_slopes([self._slope(direction) for direction in self._columns])
+
+    def backward(self, is_batched: bool) -> Tensor:
+        def gradient(weights: Tensor) -> Tensor:
+            found: Tensor | None = None
+            if self._output.requires_grad:
+                (found,) = grad(
+                    self._output,
+                    self._variable,
+                    weights,
+                    retain_graph=True,
+                    allow_unused=True,
+                    is_grads_batched=is_batched,
+                )
+            shape = (*weights.shape[:-1], self._columns.shape[1])
+            return (
+                self._columns.new_zeros(shape) if found is None else _as_real(found).reshape(shape)
+            )
+
+        rows = gradient(self._rows) if is_batched else _core.stack(list(map(gradient, self._rows)))
+        return _along(self._columns, rows.t()).t().to(self._output)
+
+    def _slope(self, direction: Tensor) -> Tensor:
+        tangent = direction.view(_as_real(self._variable).shape).clone()
+        if self._variable.is_complex():
+            tangent = _core.view_as_complex(tangent)
+        arguments = list(self._arguments)
+        with dual_level():
+            arguments[self._position] = make_dual(self._variable.clone(), tangent)
+            value, slope = unpack_dual(_flat_output(self._func, arguments))
+        return _core.zeros_like(value) if slope is None else slope.detach()
+
+    def _from_slopes(self, slopes: list[Tensor]) -> Tensor:
+        return _along(self._rows, _core.stack(slopes, dim=1))
 
 
-def _analytical_jacobian(output: Tensor, variable: Tensor) -> Tensor:
-    if not output.requires_grad:
-        return output.new_zeros(output.numel(), _as_real(variable).numel())
-    rows = [grad(item, variable, retain_graph=True, materialize_grads=True)[0] for item in output]
-    return _core.stack([_as_real(row).reshape(-1) for row in rows]).to(output)
+def _along(directions: Tensor, matrix: Tensor) -> Tensor:
+    """A product with all axes would only spread infinities, and take cubic time."""
+    return matrix if len(directions) == len(matrix) else directions @ matrix
 
 
 @enable_grad()
@@ -72,30 +130,53 @@ def gradcheck(
     atol: float = 1e-5,
     rtol: float = 1e-3,
     raise_exception: bool = True,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
+    fast_mode: bool = False,
 ) -> bool:
     """Compares the Jacobian of `func` by each input that requires grad with central differences.
 
     The inputs should be float64 or complex128. A mismatch raises `GradcheckError` or gives False.
+    `check_batched_grad` and `check_forward_ad` also compute it under `vmap` and in forward mode,
+    and `fast_mode` only between two random directions. `nondet_tol`, `check_undefined_grad` and
+    `check_grad_dtypes` have no effect.
     """
     arguments = _arguments(inputs)
     if not any(map(_is_variable, arguments)):
         raise ValueError("gradcheck needs at least one input that requires grad")
-    output = _flat_output(func, arguments)
+    if not (check_backward_ad or check_forward_ad):
+        raise ValueError("gradcheck needs check_backward_ad or check_forward_ad")
+
+    def analytical(jacobian: _Jacobian) -> Iterator[tuple[str, Tensor]]:
+        if check_backward_ad:
+            yield "", jacobian.backward(is_batched=False)
+        if check_batched_grad:
+            yield " under vmap", jacobian.backward(is_batched=True)
+        if check_forward_ad:
+            yield " in forward mode", jacobian.forward()
+
+    has_output = _flat_output(func, arguments).numel() > 0
     for position, variable in enumerate(arguments):
-        if not _is_variable(variable) or variable.numel() == 0 or output.numel() == 0:
+        if not (has_output and _is_variable(variable) and variable.numel() > 0):
             continue
         if variable.dtype.to_real() != _core.float64:
             warnings.warn(f"input {position} is not float64, so the check may fail", stacklevel=3)
-        analytical = _analytical_jacobian(output, variable)
-        numerical = _numerical_jacobian(lambda: _flat_output(func, arguments), variable, eps)
-        if _core.allclose(analytical, numerical, rtol=rtol, atol=atol):
-            continue
-        if not raise_exception:
-            return False
-        raise GradcheckError(
-            f"Jacobian mismatch for input {position},\n"
-            f"numerical:\n{numerical}\nanalytical:\n{analytical}"
-        )
+        jacobian = _Jacobian(func, arguments, position, fast_mode)
+        computed = list(analytical(jacobian))
+        numerical = jacobian.numerical(eps)
+        for method, each in computed:
+            if _core.allclose(each, numerical, rtol=rtol, atol=atol):
+                continue
+            if not raise_exception:
+                return False
+            raise GradcheckError(
+                f"Jacobian mismatch for input {position}{method},\n"
+                f"numerical:\n{numerical}\nanalytical:\n{each}"
+            )
     return True
 
 
@@ -105,10 +186,9 @@ def gradgradcheck(
     inputs: Tensor | Sequence[Any],
     grad_outputs: Tensor | Sequence[Tensor] | None = None,
     *,
-    eps: float = 1e-6,
-    atol: float = 1e-5,
-    rtol: float = 1e-3,
-    raise_exception: bool = True,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    **options: Any,
 ) -> bool:
     """`gradcheck` of the gradient of `func`, for `grad_outputs` that are random by default."""
     arguments = _arguments(inputs)
@@ -125,8 +205,7 @@ def gradgradcheck(
     return gradcheck(
         gradient,
         arguments + _arguments(grad_outputs),
-        eps=eps,
-        atol=atol,
-        rtol=rtol,
-        raise_exception=raise_exception,
+        check_forward_ad=check_fwd_over_rev,
+        check_backward_ad=check_rev_over_rev,
+        **options,
     )

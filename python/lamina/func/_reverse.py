@@ -38,11 +38,10 @@ class _ForwardPass:
                 raise ValueError(
                     f"Thing passed to transform API must be Tensor, got {type(primal)} in {api}"
                 )
-        self._is_followed = _C.is_grad_enabled()
         self._leaves: list[Tensor] = []
-        self.variables = [self._variable(primal) for primal in given]
-        histories = [variable.grad_fn for variable in self.variables]
         with enable_grad():
+            self.variables = [self._variable(primal) for primal in given]
+            histories = [variable.grad_fn for variable in self.variables]
             result = staged(func)(*tree_unflatten(self.variables, self.structure))
         for variable, history in zip(self.variables, histories, strict=True):
             if variable.grad_fn is not history:
@@ -52,22 +51,19 @@ class _ForwardPass:
                 )
         self.output, aux = split_aux(result, has_aux, api)
         self._roots = [leaf for leaf in tree_flatten(self.output)[0] if isinstance(leaf, Tensor)]
-        self._leads_outside = self._depends_on_others(self._roots)
-        self.value = self.output if self._leads_outside else _without_history(self.output)
+        self._leads_outside = transforms.depends_on_other_leaves(self._roots, self._leaves)
+        self.value = _released(self.output, self._leads_outside)
         in_aux = [leaf for leaf in tree_flatten(aux)[0] if isinstance(leaf, Tensor)]
-        self.aux = aux if self._depends_on_others(in_aux) else _without_history(aux)
+        self.aux = _released(aux, transforms.depends_on_other_leaves(in_aux, self._leaves))
         self._track(False)
 
     def _variable(self, primal: Tensor) -> Tensor:
-        if self._is_followed and primal.requires_grad:
+        if primal.requires_grad:
             return _C.expand(primal, primal.shape)
         leaf = transforms.without_history(primal)
         leaf.requires_grad = True
         self._leaves.append(leaf)
         return leaf
-
-    def _depends_on_others(self, tensors: list[Tensor]) -> bool:
-        return self._is_followed and transforms.depends_on_other_leaves(tensors, self._leaves)
 
     def _track(self, enabled: bool) -> None:
         """Between backward passes the leaves need no gradient, so that no other pass sees them."""
@@ -100,7 +96,10 @@ class _ForwardPass:
         return tree_unflatten(gradients, self.structure)  # type: ignore[no-any-return]
 
 
-def _without_history(tree: Any) -> Any:
+def _released(tree: Any, leads_outside: bool) -> Any:
+    """Results as the caller gets them."""
+    if leads_outside and _C.is_grad_enabled():
+        return tree
     leaves, structure = tree_flatten(tree)
     plain = [
         transforms.without_history(leaf) if isinstance(leaf, Tensor) else leaf for leaf in leaves

@@ -12,10 +12,11 @@ from lamina.library._registration import (
     register_autograd,
     register_fake,
     register_kernel,
+    register_vmap,
 )
 
 __all__ = [
     "CustomOpDef", "Library", "OpCheckError", "custom_op", "define", "get_ctx", "impl",
     "infer_schema", "opcheck", "register_autocast", "register_autograd", "register_fake",
-    "register_kernel",
+    "register_kernel", "register_vmap",
 ]  # fmt: skip

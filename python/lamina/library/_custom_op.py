@@ -41,6 +41,10 @@ class CustomOpDef:
         """Registers the gradient."""
         _registration.register_autograd(self, backward, setup_context=setup_context)
 
+    def register_vmap(self, func: Function | None = None) -> Any:
+        """Registers the rule for `vmap`. Also a decorator."""
+        return _registration.register_vmap(self, func)
+
     def register_autocast(self, device_type: str, cast_inputs: _types.dtype) -> None:
         """Registers the dtype that the op runs in under autocast."""
         _registration.register_autocast(self, device_type, cast_inputs)

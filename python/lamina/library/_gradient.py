@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 from lamina._core._tensor import Tensor
 from lamina.autograd.function import Function
-from lamina.library._schema import Schema, Values, leaves, map_leaves, returned
+from lamina.library._schema import (
+    Schema,
+    Values,
+    leaves,
+    map_leaves,
+    returned,
+    structure_of,
+    unflattened,
+)
 
 
 class Gradient(NamedTuple):
@@ -13,15 +21,6 @@ class Gradient(NamedTuple):
 
     backward: Callable[..., Any]
     setup_context: Callable[..., Any] | None
-
-
-def _structure(values: Values) -> Values:
-    return map_leaves(lambda leaf: None, values)
-
-
-def _unflattened(flat: Any, structure: Values) -> Values:
-    remaining = iter(flat)
-    return map_leaves(lambda leaf: next(remaining), structure)
 
 
 class _Call:
@@ -37,13 +36,13 @@ class _Call:
         self.schema = schema
         self.gradient = gradient
         self.compute = compute
-        self.arguments = _structure(values)
+        self.arguments = structure_of(values)
         self.results: Values = []
 
     def forward(self, ctx: Any, flat: tuple[Any, ...]) -> tuple[Any, ...]:
-        values = _unflattened(flat, self.arguments)
+        values = unflattened(flat, self.arguments)
         results = self.compute(values)
-        self.results = _structure(results)
+        self.results = structure_of(results)
         needs = map_leaves(lambda leaf: isinstance(leaf, Tensor) and leaf.requires_grad, values)
         ctx.needs_input_grad = self.schema.split(needs)[0]
         if self.gradient is not None and self.gradient.setup_context is not None:
@@ -58,7 +57,7 @@ class _Call:
                 f"Trying to backward through {self.schema.name}, but no autograd formula was "
                 "registered. Use register_autograd to add one."
             )
-        given = self.gradient.backward(ctx, *_unflattened(flat, self.results))
+        given = self.gradient.backward(ctx, *unflattened(flat, self.results))
         grads = list(given) if isinstance(given, tuple) else [given]
         count = len(ctx.needs_input_grad)
         if len(grads) != count:
@@ -70,7 +69,7 @@ class _Call:
         for position, (grad, expected) in enumerate(zip(grads, self.arguments, strict=True)):
             if grad is None or isinstance(grad, tuple):
                 grads[position] = expected if grad is None else list(grad)
-        if _structure(grads) != self.arguments:
+        if structure_of(grads) != self.arguments:
             raise RuntimeError(
                 f"the backward of {self.schema.name} must return a list of the same length for "
                 "each argument that is a list, and no other list"
@@ -88,6 +87,13 @@ class _OpFunction(Function):
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         return None, *ctx._op_call.backward(ctx, grad_outputs)
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        raise NotImplementedError(
+            f"{ctx._op_call.schema.name} has no forward derivative; call it from an "
+            "autograd.Function that defines jvp"
+        )
+
 
 class Differentiable:
     """Runs an op under autograd. Without a gradient, it is the backward pass that raises."""
@@ -101,4 +107,4 @@ class Differentiable:
     def __call__(self, gradient: Gradient | None, values: Values) -> Values:
         call = _Call(self._schema, gradient, self._compute, values)
         flat = self._function.apply(call, *leaves(values))
-        return _unflattened(flat, call.results)
+        return unflattened(flat, call.results)

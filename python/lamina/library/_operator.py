@@ -6,7 +6,9 @@ from lamina import _C
 from lamina._core import _types
 from lamina._core._marks import pure
 from lamina._core._tensor import Tensor
+from lamina.autograd._function_transforms import tangents_of
 from lamina.autograd.grad_mode import no_grad
+from lamina.library._batching import run_batched
 from lamina.library._fake import result_types, type_of
 from lamina.library._gradient import Differentiable
 from lamina.library._host_call import HostCall
@@ -36,6 +38,7 @@ class OpOverload:
     - "meta": the fake kernel
     - "composite": a function of other ops, for the devices that have no kernel
     - "gradient": a `Gradient`; or "autograd", a function that records its own
+    - "vmap": a function that computes all samples at once
     - "autocast cpu" and "autocast cuda": the dtype that autocast converts arguments to
     """
 
@@ -75,19 +78,27 @@ class OpOverload:
 
     def run(self, values: Values) -> Any:
         """Calls the op with arguments that are bound."""
+        return returned(self._run(values))
+
+    def _run(self, values: Values) -> Values:
         device = device_type(values)
         half = _C.get_autocast(device) if f"autocast {device}" in self.rules else None
         if half is not None:
             return self._run_in_dtype(values, device, self.rules[f"autocast {device}"])
-        needs_grad = _C.is_grad_enabled() and any(x.requires_grad for x in tensors_in(values))
+        tensors = tensors_in(values)
+        needs_grad = _C.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        is_differentiated = needs_grad or bool(tangents_of(tensors))
         has_kernel = self.kernel_for(device) is not None
-        if "autograd" in self.rules and (needs_grad or not has_kernel):
-            return returned(self._schema.call(self.rules["autograd"], values))
-        if "composite" in self.rules and not has_kernel and "gradient" not in self.rules:
-            return returned(self._schema.call(self.rules["composite"], values))
-        if needs_grad:
-            return returned(self._differentiable(self.rules.get("gradient"), values))
-        return returned(self._below_autograd(values))
+        if "autograd" in self.rules and (is_differentiated or not has_kernel):
+            return self._schema.call(self.rules["autograd"], values)
+        is_composite = "composite" in self.rules and not has_kernel
+        if _C.transforms.in_vmap() and ("vmap" in self.rules or not is_composite):
+            return run_batched(self._schema, self.rules.get("vmap"), self._run, values)
+        if is_composite and "gradient" not in self.rules:
+            return self._schema.call(self.rules["composite"], values)
+        if is_differentiated:
+            return self._differentiable(self.rules.get("gradient"), values)
+        return self._below_autograd(values)
 
     def kernel_for(self, device: str) -> Any:
         """None if there is none."""
@@ -99,13 +110,13 @@ class OpOverload:
         """None if there is none. An op without results needs none."""
         return self.rules.get("meta", None if self._schema.returns else _returns_nothing)
 
-    def _run_in_dtype(self, values: Values, device: str, dtype: _types.dtype) -> Any:
+    def _run_in_dtype(self, values: Values, device: str, dtype: _types.dtype) -> Values:
         def converted(x: Tensor) -> Tensor:
             is_eligible = x.is_floating_point() and x.dtype is not _types.float64
             return x.to(dtype) if is_eligible and x.device.type == device else x
 
         with _WithoutAutocast(device):
-            return self.run(with_tensors(values, converted))
+            return self._run(with_tensors(values, converted))
 
     def _below_autograd(self, values: Values) -> Values:
         values = with_tensors(values, lambda x: x.detach() if x.requires_grad else x)

@@ -213,6 +213,14 @@ def register_autograd(
     _put(found.rules, "gradient", Gradient(backward, setup_context), lib)
 
 
+def register_vmap(op: Any, func: Function | None = None, /, *, lib: Library | None = None) -> Any:
+    """Registers the op's rule for `vmap`, in place of a call for each sample. Also a decorator.
+
+    `func(info, in_dims, *args, **kwargs)` returns `(output, out_dims)`, as `Function.vmap` does.
+    """
+    return _register(find_op(op), ["vmap"], func, lib)
+
+
 def register_autocast(
     op: Any, device_type: str, cast_inputs: _types.dtype, /, *, lib: Library | None = None
 ) -> None:

@@ -39,6 +39,17 @@ def with_tensors(values: Values, function: Callable[[Tensor], Any]) -> Values:
     return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf, values)
 
 
+def structure_of(values: Values) -> Values:
+    """With None for each leaf."""
+    return map_leaves(lambda leaf: None, values)
+
+
+def unflattened(flat: Sequence[Any], structure: Values) -> Values:
+    """The inverse of `leaves`."""
+    remaining = iter(flat)
+    return map_leaves(lambda leaf: next(remaining), structure)
+
+
 class _Missing:
     """The default of an argument that has none, and a value that does not fit its type."""
 

@@ -150,3 +150,32 @@ def test_gradgradcheck_finds_a_detached_gradient():
     x = leaf(1, 2, dtype=lamina.float64)
     assert gradcheck(square, x)
     assert not gradgradcheck(square, x, raise_exception=False)
+
+
+def test_attributes_that_forward_gives_its_output_stay():
+    class Tagged(Exp):
+        @staticmethod
+        def forward(ctx, x):
+            output = Exp.forward(ctx, x)
+            output.tag = "kept"
+            return output
+
+    assert Tagged.apply(leaf(1.0)).tag == "kept"
+
+
+@pytest.mark.parametrize("fast_mode", [False, True])
+@pytest.mark.parametrize("dtype", [lamina.float64, lamina.complex128])
+def test_gradcheck_checks_the_modes_that_it_is_asked_for(fast_mode, dtype):
+    class WrongTangent(Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad * 2)
+        jvp = staticmethod(lambda ctx, tangent: tangent * 3)
+
+    x = lamina.randn(2, 3, dtype=dtype, requires_grad=True)
+    options = {"fast_mode": fast_mode, "check_batched_grad": True}
+    assert gradcheck(lambda x: (x.sin() @ x.mH, x.abs()), x, check_forward_ad=True, **options)
+    assert gradgradcheck(lambda x: x.sin() * x[0], x, check_fwd_over_rev=True, **options)
+    assert gradcheck(WrongTangent.apply, x, **options)
+    with pytest.raises(RuntimeError, match="input 0 in forward mode"):
+        gradcheck(WrongTangent.apply, x, check_forward_ad=True, **options)
+    assert not gradcheck(lambda x: x * x.detach(), x, raise_exception=False, **options)

@@ -148,6 +148,80 @@ def test_dual_tensors():
         forward_ad.make_dual(x, t)
 
 
+@in_both_modes
+@pytest.mark.parametrize("options", [{"padding_idx": 1}, {"scale_grad_by_freq": True}])
+def test_an_embeddings_tangent_is_its_true_derivative(run, options):
+    rows, table, tangent = lamina.tensor([1, 2, 2]), values(4, 3), values(4, 3, seed=1)
+    slope = run(
+        lambda w, t: jvp(lambda w: F.embedding(rows, w, **options), (w,), (t,))[1], table, tangent
+    )
+    assert_same(slope, tangent[rows])
+
+
+@in_both_modes
+def test_a_write_reaches_a_primal_with_gaps(run):
+    def function(whole):
+        return jvp(lambda x: x.mul_(3)[1:].sin(), (whole[:, 1],), (lamina.ones_like(whole[:, 1]),))
+
+    whole = values(3, 4)
+    expected = whole * lamina.tensor([1, 3, 1, 1])
+    assert_same(run(function, whole), (expected[1:, 1].sin(), 3 * expected[1:, 1].cos()))
+    assert_same(whole, expected)
+
+
+def test_a_vjp_that_is_made_under_no_grad_is_differentiable_outside():
+    x = values().requires_grad_()
+    with lamina.no_grad():
+        value, pull_back = vjp(lambda x: x**3, x)
+        assert not (value.requires_grad or pull_back(lamina.ones_like(x))[0].requires_grad)
+    (slope,) = pull_back(lamina.ones_like(x))
+    assert_same(lamina.autograd.grad(slope, x)[0], 6 * x)
+
+
+class NumpyProduct(Function):
+    @staticmethod
+    def forward(x, y):
+        return lamina.from_numpy(x.detach().numpy() * y.detach().numpy())
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+        ctx.save_for_forward(*inputs)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return tuple(NumpyProduct.apply(grad, each) for each in reversed(ctx.saved_tensors))
+
+    @staticmethod
+    def jvp(ctx, dx, dy):
+        x, y = ctx.saved_tensors
+        return NumpyProduct.apply(dx, y) + NumpyProduct.apply(x, dy)
+
+    @staticmethod
+    def vmap(info, in_dims, *factors):
+        pairs = zip(factors, in_dims, strict=True)
+        batches = [x.expand(info.batch_size, *x.shape) if dim is None else x for x, dim in pairs]
+        return NumpyProduct.apply(*batches), 0
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        jacfwd,
+        hessian,
+        lambda f: vmap(hessian(f)),
+        lambda f: jacfwd(vmap(f)),
+        lambda f: jacfwd(jacfwd(f)),
+    ],
+)
+def test_a_function_that_leaves_lamina_has_jacobians_in_forward_mode(transform):
+    def function(product):
+        return lambda x: product(product(x, x.sin()), x).sum()
+
+    x = values(2, 3)
+    assert_same(transform(function(NumpyProduct.apply))(x), transform(function(lamina.mul))(x))
+
+
 class Cube(Function):
     """Its forward pass leaves lamina, so no transform can look inside."""
 

@@ -103,10 +103,61 @@ def test_a_convolution_and_each_of_its_gradients_stay_one(dims):
     given = [each if dim == 0 else each[0] for each, dim in zip(batches, dims, strict=True)]
     with lamina.profiler.profile() as profile:
         results = vmap(gradients, dims)(*given)
-    assert sum("convolution" in event.name for event in profile.events()) == 3
+    assert (
+        sum("convolution" in event.name or "stacked" in event.name for event in profile.events())
+        == 3
+    )
     for i in range(3):
         sample = [each[i] if dim == 0 else each for each, dim in zip(given, dims, strict=True)]
         assert_same([each[i] for each in results], list(gradients(*sample)))
+
+
+@in_both_modes
+@pytest.mark.parametrize("dtype", [lamina.float32, lamina.float64])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_weight_gradient_for_each_sample_nests_and_is_differentiated(run, dtype, groups):
+    def gradient(x, w):
+        return lamina.func.grad(lambda w: F.conv2d(x, w, None, 2, 1, 1, groups).sin().sum())(w)
+
+    def penalty(mapping):
+        return lambda x, w: mapping(mapping(lambda x: gradient(x, w)))(x).square().sum()
+
+    x, w = values(2, 3, 2, 4, 5, 5).to(dtype), values(6, 4 // groups, 3, 3).to(dtype) / 6
+    actual = run(lamina.func.grad_and_value(penalty(vmap), (0, 1)), x, w)
+    expected = lamina.func.grad_and_value(penalty(looped), (0, 1))(x, w)
+    lamina.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-2)
+    assert run(vmap(lambda x: gradient(x, w)), x[0, :0]).shape == (0, *w.shape)
+
+
+class DoubleInPlace(lamina.autograd.Function):
+    @staticmethod
+    def forward(x):
+        return x.mul_(2)
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.mark_dirty(*inputs)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * 10
+
+    @staticmethod
+    def vmap(info, in_dims, x):
+        return DoubleInPlace.apply(x), in_dims[0]
+
+
+@in_both_modes
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_what_a_functions_own_rule_writes_gets_its_gradient(run, is_argument):
+    def doubled(x):
+        x = x if is_argument else x.clone()
+        assert DoubleInPlace.apply(x) is x
+        return x + 0
+
+    x = values(3, 2)
+    gradient, value = run(lamina.func.grad_and_value(lambda x: vmap(doubled)(x + 0).sum()), x)
+    assert_same((gradient, value), (lamina.full_like(x, 10), 2 * x.sum()))
 
 
 @in_both_modes

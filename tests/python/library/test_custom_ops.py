@@ -312,3 +312,44 @@ def test_autocast_reaches_the_kernel_unless_the_op_has_a_rule(in_mode):
 def test_a_program_cannot_hold_it():
     with pytest.raises(NotImplementedError, match=r"cannot hold tests\.root.*written in Python"):
         source_of(lambda x: root(x) + 1, "f32[N]")
+
+
+@MODES
+def test_under_vmap_an_op_runs_for_each_sample(in_mode):
+    x = lamina.tensor([[1.0, 4.0], [16.0, 64.0]])
+    gradients = in_mode(lamina.vmap(lamina.func.grad(lambda x: root(x, 2.0).sum())))(x)
+    assert_close(gradients, x.rsqrt())
+    assert calls == x.tolist()
+    out = lamina.zeros(2, 2)
+    in_mode(lamina.vmap(lambda x, out: (double_into(x, out), out)[1]))(x, out)
+    assert_close(out, 2 * x.flip(1))
+    assert_close(in_mode(lamina.vmap(lambda y: y + root(x[0])))(x), x + x[0].sqrt())
+    with pytest.raises(RuntimeError, match="a tensor that all share"):
+        in_mode(lamina.vmap(lambda x: double_into(x, out[0]) or x))(x)
+
+
+@MODES
+def test_a_rule_for_vmap_gets_all_samples_at_once(in_mode):
+    @custom_op("tests::total", mutates_args=())
+    def total(terms: list[Tensor], *, scale: float) -> Tensor:
+        calls.append([tuple(each.shape) for each in terms])
+        return lamina.from_numpy(sum(each.numpy() for each in terms) * scale)
+
+    total.register_fake(lambda terms, *, scale: lamina.empty_like(terms[0]))
+
+    @total.register_vmap
+    def _(info, in_dims, terms, *, scale):
+        assert in_dims == ([0, None],)
+        return total(terms, scale=scale), 0
+
+    x, shared = lamina.rand(2, 3, 4), lamina.rand(4)
+    mapped = lamina.vmap(lamina.vmap(lambda x: total([x, shared], scale=2.0)))
+    assert_close(in_mode(mapped)(x), (x + shared) * 2)
+    assert calls == [[(2, 3, 4), (4,)]]
+
+
+@MODES
+def test_forward_mode_does_not_look_into_a_kernel(in_mode):
+    op = like(lambda x: x.sin())
+    with pytest.raises(NotImplementedError, match="tests::like has no forward derivative"):
+        in_mode(lambda x: lamina.func.jvp(op, (x,), (x,)))(lamina.ones(2))

@@ -144,6 +144,22 @@ def test_a_pickled_copy_trains_alike_in_graph_mode(name, args, options, inputs):
     assert_same(train_step(lamina, copy, inputs, compiled), train_step(lamina, layer, inputs))
 
 
+class Marked(lamina.Tensor):
+    pass
+
+
+@each_layer
+def test_a_subclass_survives(name, args, options, inputs):
+    layer = getattr(nn, name)(*args, **options).double()
+
+    def call(*tensors):
+        result = layer(*(each.as_subclass(Marked) for each in tensors))
+        assert {type(each) for each in leaves(result)} == {Marked}
+        return result
+
+    train_step(lamina, layer, inputs, call)
+
+
 @pytest.mark.only_with("against_pytorch")
 @each_layer
 def test_pytorch_has_the_same_layer(name, args, options, inputs, pytorch):

@@ -332,3 +332,21 @@ class TestDevices:
 
         with pytest.raises(RuntimeError, match=r"parameter '0\.weight'"):
             nn.Sequential(Head(2, 2))(lamina.zeros(4, 2, device="cpu:1"))
+
+
+@pytest.mark.parametrize("move", [lambda m: m.to("meta"), lambda m: m.to_empty(device="meta")])
+def test_moving_to_meta_spares_the_parameters_that_others_hold(move):
+    layer = nn.Linear(2, 2)
+    layer.bias.requires_grad_(False)
+    held, expected = layer.weight, layer.weight.tolist()
+    move(layer)
+    assert held.tolist() == expected
+    assert [(type(p), p.is_meta, p.requires_grad) for p in layer.parameters()] == [
+        (nn.Parameter, True, True),
+        (nn.Parameter, True, False),
+    ]
+
+
+def test_the_legacy_constructor_keeps_its_values_among_meta_tensors():
+    with lamina.device("meta"):
+        assert lamina.Tensor([1, 2]).tolist() == [1, 2]

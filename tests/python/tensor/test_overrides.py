@@ -238,3 +238,15 @@ def test_an_arm_that_is_not_taken_calls_no_handler():
     with Recording() as mode:
         step(lamina.ones(1), lamina.zeros(1))
     assert mode.calls[2:] == [Tensor.sum, Tensor.gt, Tensor.__bool__, Tensor.add]
+
+
+def test_a_mode_sees_the_function_of_a_convolution_layer():
+    layer, x = nn.Conv2d(1, 1, 1), lamina.ones(1, 2, 2)
+    with Recording() as mode:
+        layer(x)
+    assert mode.calls == [F.conv2d]
+
+
+def test_the_gradient_by_a_subclass_has_that_class():
+    x = leaf(1.0).as_subclass(Marked)
+    assert type(lamina.autograd.grad(x * 2, x)[0]) is Marked

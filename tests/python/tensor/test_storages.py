@@ -4,6 +4,8 @@ import copy
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -185,3 +187,40 @@ def test_shared_memory_has_no_name_to_leave_behind():
     assert all(line.endswith("(deleted)\n") for line in files)
     del flag
     assert len(os.listdir("/proc/self/fd")) < len(before)
+
+
+@in_both_modes
+@pytest.mark.parametrize(
+    "alias",
+    [
+        lambda x: x.view(lamina.int32),
+        lambda x: x.view(lamina.complex64).imag,
+        lambda x: x.detach()[1:].t(),
+        lambda x: lamina.empty(0).set_(x.untyped_storage(), 1, (2,), (2,)),
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_aliases_that_are_deep_copied_together_stay_aliases(alias, order):
+    x = lamina.arange(6.0).view(3, 2) + 1
+    copied, its_alias = copy.deepcopy([x, alias(x)][::order])[::order]
+    assert (its_alias.tolist(), its_alias.stride()) == (alias(x).tolist(), alias(x).stride())
+    copied.zero_()
+    assert not its_alias.any()
+    assert x.all()
+
+
+def test_a_collate_function_can_stack_into_shared_memory():
+    samples = [lamina.full((2,), each) for each in (1.0, 2.0)]
+    out = samples[0].new(samples[0]._typed_storage()._new_shared(4)).resize_(2, 2)
+    assert lamina.stack(samples, out=out).is_shared()
+    assert out.tolist() == [[1, 1], [2, 2]]
+
+
+def test_the_strategy_file_system_lifts_the_limit_on_shared_tensors():
+    script = """
+import resource, lamina, lamina.multiprocessing as mp
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+mp.set_sharing_strategy("file_system")
+print(len([lamina.ones(1).share_memory_() for _ in range(100)]), mp.get_sharing_strategy())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"100 file_system\n"

@@ -98,6 +98,9 @@ std::vector<float> NaiveConvolution(const LibraryCall& call, std::vector<Array> 
   std::ranges::fill(result.data, 0);
 
   Dims window = weight.layout.sizes;
+  const bool is_stacked = window.size() > input.layout.sizes.size();
+  const int64_t images_per_run = input.layout.sizes[0] / (is_stacked ? window[0] : 1);
+  if (is_stacked) window.erase(window.begin());
   window[0] = 1;
   ForEachIndex(output.layout.sizes, [&](const Dims& y) {
     if (arrays.size() == 4) output[y] = arrays[2][{y[1]}];
@@ -115,6 +118,7 @@ std::vector<float> NaiveConvolution(const LibraryCall& call, std::vector<Array> 
       } else if (to_input) {
         input[x] += output[y] * weight[w];
       } else {
+        if (is_stacked) w.insert(w.begin(), y[0] / images_per_run);
         weight[w] += output[y] * input[x];
       }
     });
@@ -274,7 +278,23 @@ TEST_P(Library, ConvolutionTakesAnyGeometryAndStrides) {
     EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionWeightGradient,
                                       {AnyOperand(output), AnyOperand(input), AnyResult(weight)},
                                       geometry}));
+    weight.insert(weight.begin(), Between(1, 3));
+    output[0] = input[0] *= weight[0];
+    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionWeightGradient,
+                                      {AnyOperand(output), AnyOperand(input), AnyResult(weight)},
+                                      geometry}));
   }
+}
+
+TEST_P(Library, NarrowGroupsAvoidTheReferenceKernel) {
+  if (TilesOf(GetParam()) == nullptr) GTEST_SKIP() << "there is nothing else to take them";
+  const LibraryCall call = {
+      LibraryOp::kConvolutionWeightGradient,
+      {Layout({1, 64, 8, 8}, ChannelsLastOrder(4)), Layout({1, 12, 8, 8}, ChannelsLastOrder(4)),
+       Layout({64, 3, 3, 3}, RowMajorOrder(4))},
+      {{1, 1}, {1, 1}, {1, 1}, 4}};
+  EXPECT_TRUE(AgreesWithNaiveLoops(call));
+  EXPECT_THAT(Describe(*Prepare(call)), testing::Not(testing::HasSubstr("ref")));
 }
 
 TEST_P(Library, HrNetLayersAreRightAndNeedNoCopies) {

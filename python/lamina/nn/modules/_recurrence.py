@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lamina import _C, _core
+from lamina._core import _overrides
 from lamina._core._functions.support import ops
 from lamina._core._tensor import Tensor
 
@@ -14,28 +15,34 @@ type State = tuple[Tensor, ...]
 type Cell = Callable[[Tensor, Tensor, State], State]
 
 
-def _tanh_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+def tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    """A `Cell`."""
     return (ops.tanh_cell(from_input, from_hidden),)
 
 
-def _relu_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+def relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    """A `Cell`."""
     return (ops.relu_cell(from_input, from_hidden),)
 
 
-def _lstm_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+def lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    """A `Cell`."""
     return tuple(_C.ops.lstm_cell(from_input, from_hidden, state[1])[:2])
 
 
-def _gru_cell(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+def gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    """A `Cell`."""
     return tuple(_C.ops.gru_cell(from_input, from_hidden, state[0])[:1])
 
 
+_overrides.allow_in(globals(), ["tanh_step", "relu_step", "lstm_step", "gru_step"])
+
 # For each mode: its cell, and how many gates of the hidden size that has.
 CELLS: dict[str, tuple[Cell, int]] = {
-    "RNN_TANH": (_tanh_cell, 1),
-    "RNN_RELU": (_relu_cell, 1),
-    "LSTM": (_lstm_cell, 4),
-    "GRU": (_gru_cell, 3),
+    "RNN_TANH": (tanh_step, 1),
+    "RNN_RELU": (relu_step, 1),
+    "LSTM": (lstm_step, 4),
+    "GRU": (gru_step, 3),
 }
 
 

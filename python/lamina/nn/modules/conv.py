@@ -10,7 +10,7 @@ from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn.functional._arguments import Ints, per_dimension
-from lamina.nn.functional._linear import _convolve, _convolve_transposed, _named_padding
+from lamina.nn.functional._linear import _named_padding
 from lamina.nn.modules.lazy import LazyModuleMixin
 from lamina.nn.modules.linear import _reset_like_linear
 from lamina.nn.modules.module import Module
@@ -126,9 +126,8 @@ class _Conv(_ConvNd):
         padding: Ints | str = self.padding
         if self.padding_mode != "zeros":
             input, padding = self._pad(input), 0
-        return _convolve(
-            self._spatial, input, weight, bias, self.stride, padding, self.dilation, self.groups
-        )
+        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._spatial - 1]
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -182,7 +181,8 @@ class _ConvTransposeNd(_ConvNd):
             self.output_padding if output_size is None else self._padding_for(input, output_size)
         )
         geometry = (self.stride, self.padding, extra, self.groups, self.dilation)
-        return _convolve_transposed(self._spatial, input, self.weight, self.bias, *geometry)
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._spatial - 1]
+        return convolve(input, self.weight, self.bias, *geometry)
 
 
 class Conv1d(_Conv):

@@ -51,6 +51,23 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def _converted(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
+    """The same object, unless it would lose the values that another holder of it may want."""
+    if is_lazy(parameter):
+        parameter.data = fn(parameter.data)
+        return parameter
+    data, grad = fn(parameter), parameter.grad
+    if data.is_meta and not parameter.is_meta:
+        parameter = Parameter(data, parameter.requires_grad)
+        parameter.grad = None if grad is None else fn(grad)
+        return parameter
+    if data is not parameter:
+        parameter.data = data
+    if grad is not None and (converted := fn(grad)) is not grad:
+        grad.data = converted
+    return parameter
+
+
 class Module(Hooked, Stateful):
     """A function with state. A subclass defines `forward`, and is called like a function.
 
@@ -359,13 +376,10 @@ class Module(Hooked, Stateful):
             for child in self.children():
                 child._apply(fn)
         with no_grad():
-            for parameter in self.parameters(recurse=False):
-                if is_lazy(parameter):
-                    parameter.data = fn(parameter.data)
-                    continue
-                for tensor in (parameter, parameter.grad):
-                    if tensor is not None and (converted := fn(tensor)) is not tensor:
-                        tensor.data = converted
+            converted = {id(each): _converted(each, fn) for each in self.parameters(recurse=False)}
+        for name, parameter in self._parameters.items():
+            if parameter is not None and converted.get(id(parameter), parameter) is not parameter:
+                self._parameters[name] = converted[id(parameter)]
         for name, buffer in self._buffers.items():
             if is_lazy(buffer):
                 buffer.data = fn(buffer.data)
