@@ -8,8 +8,8 @@ namespace lamina::runtime {
 
 Backend& GetBackend(Device device) {
   if (device.is_cpu()) return cpu::GetBackend(device.index);
-  Require(device.is_cuda(), ErrorKind::kNotImplemented, "the device '", device,
-          "' has no memory and runs nothing");
+  Require(device.is_cuda(), ErrorKind::kNotImplemented,
+          "the device 'meta' has no memory and runs nothing");
   return cuda::GetBackend(device.index);
 }
 

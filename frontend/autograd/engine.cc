@@ -128,7 +128,7 @@ class Engine final : public BackwardPass {
   int64_t id() const override { return id_; }
   bool is_complete() const override { return request_.inputs.empty(); }
   bool Reaches(const Tensor& leaf) const override {
-    const auto found = positions_.find(leaf->accumulator.lock().get());
+    const auto found = positions_.find(leaf->accumulator);
     return found != positions_.end() && tasks_[found->second].is_needed;
   }
   bool may_nest() const override {
@@ -384,7 +384,7 @@ class Engine final : public BackwardPass {
 
 bool DependsOnOtherLeaves(const Tensors& roots, const Tensors& leaves) {
   std::unordered_set<const Node*> seen;
-  for (const Tensor& leaf : leaves) seen.insert(leaf->accumulator.lock().get());
+  for (const Tensor& leaf : leaves) seen.insert(leaf->accumulator);
   std::vector<Edge> edges = GradientEdges(roots);
   while (!edges.empty()) {
     const std::shared_ptr<Node> node = std::move(edges.back().node);

@@ -9,7 +9,11 @@ namespace {
 // Receives a leaf's gradient, which the engine then stores or returns.
 class LeafNode : public Node {
  public:
-  explicit LeafNode(Tensor leaf) : Node({}), leaf_(std::move(leaf)) { outputs().emplace_back(); }
+  explicit LeafNode(Tensor leaf) : Node({}), leaf_(std::move(leaf)) {
+    outputs().emplace_back();
+    leaf_->accumulator = this;
+  }
+  ~LeafNode() override { leaf_->accumulator = nullptr; }
   std::string name() const override { return "AccumulateGrad"; }
   Tensors Backward(Tensors /*grads*/, const NeedsGrad& /*needs*/) override { return {}; }
   Tensor leaf() const override { return leaf_; }
@@ -131,9 +135,8 @@ void SetRequiresGrad(const Tensor& tensor, bool requires_grad) {
 Edge GradientEdge(const Tensor& tensor) {
   if (!tensor || !RequiresGrad(tensor)) return {};
   if (const Edge& history = HistoryOf(tensor); history.node) return history;
-  std::shared_ptr<Node> node = tensor->accumulator.lock();
-  if (!node) tensor->accumulator = node = std::make_shared<LeafNode>(tensor);
-  return {std::move(node)};
+  if (tensor->accumulator != nullptr) return {tensor->accumulator->shared_from_this()};
+  return {std::make_shared<LeafNode>(tensor)};
 }
 
 std::vector<Edge> GradientEdges(std::span<const Tensor> tensors) {

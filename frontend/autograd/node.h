@@ -6,6 +6,7 @@
 
 #include "frontend/capture/capture.h"
 #include "frontend/dispatch/resolution.h"
+#include "llvm/ADT/SmallVector.h"
 
 namespace lamina::frontend {
 
@@ -42,7 +43,7 @@ class Node : public std::enable_shared_from_this<Node> {
   virtual bool is_predictable() const { return false; }
 
   const std::vector<Edge>& inputs() const { return inputs_; }
-  std::vector<Output>& outputs() { return outputs_; }
+  llvm::SmallVectorImpl<Output>& outputs() { return outputs_; }
   // Grows with time, so a node's is greater than that of every node that its edges lead to.
   int64_t sequence() const { return sequence_; }
   const SourceLine* line() const { return line_; }
@@ -51,7 +52,7 @@ class Node : public std::enable_shared_from_this<Node> {
 
  private:
   std::vector<Edge> inputs_;
-  std::vector<Output> outputs_;
+  llvm::SmallVector<Output, 1> outputs_;
   int64_t sequence_;
   const SourceLine* line_ = nullptr;
   std::shared_ptr<Capture> capture_;

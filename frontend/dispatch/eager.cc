@@ -76,6 +76,8 @@ std::shared_ptr<const runtime::Executable> ExecutableFor(Resolution& resolution,
   }
   for (const Resolution::Compiled& compiled : resolution.compiled) {
     if (compiled.overlaps != overlaps) continue;
+    // The resolution outlasts the op, so its own executable needs no counted reference.
+    if (compiled.owner) return {std::shared_ptr<void>(), compiled.owner.get()};
     if (auto executable = compiled.executable.lock()) return executable;
   }
   Trace trace = TraceOf(resolution, operands, results);

@@ -61,7 +61,7 @@ struct TensorImpl {
   Tensor base;  // For a view: the tensor, itself no view, that it was taken from.
   // For a base, counts the changes to its history. For a view, that count when its own was made.
   int64_t epoch = 0;
-  std::weak_ptr<Node> accumulator;
+  Node* accumulator = nullptr;  // A leaf's node, while it has one. That owns the leaf.
   std::shared_ptr<GradientHooks> leaf_hooks;
   std::shared_ptr<GradientHooks> accumulation_hooks;  // They get the leaf, once `grad` is written.
 

@@ -1,6 +1,8 @@
 #include "python/bindings/overrides.h"
 
 #include "frontend/capture/listener.h"
+#include "frontend/modes.h"
+#include "llvm/ADT/DenseMap.h"
 #include "python/bindings/errors.h"
 
 namespace lamina::python {
@@ -66,6 +68,31 @@ PyObject* CallPublic(PyObject* function, PyObject* const* first, size_t flags, P
   return Guarded([&] { return Dispatch(function, arguments, keywords); });
 }
 
+// The op that an operator amounts to, for a tensor and another or a number.
+llvm::DenseMap<PyObject*, py::object>& OpsOfOperators() {
+  static auto& ops = *new llvm::DenseMap<PyObject*, py::object>;
+  return ops;
+}
+
+// In eager mode, saves an operator its Python frame, which is a fifth of a small op's time.
+PyObject* CallOperator(PyObject* function, PyObject* const* first, size_t flags,
+                       PyObject* keywords) {
+  const bool is_direct = PyVectorcall_NARGS(flags) == 2 && keywords == nullptr &&
+                         (PyObject_TypeCheck(first[1], tensor_classes.base) ||
+                          PyFloat_CheckExact(first[1]) || PyLong_CheckExact(first[1])) &&
+                         !IsOverridden({first, 2}) && frontend::CurrentModes().tape == nullptr;
+  if (!is_direct) return CallPublic(function, first, flags, keywords);
+  return PyObject_Vectorcall(OpsOfOperators().find(function)->second.ptr(), first, 2, nullptr);
+}
+
+void Intercept(py::handle function, const py::object& op) {
+  Require(PyFunction_Check(function.ptr()) && dispatch != nullptr, ErrorKind::kType,
+          "only a Python function can be intercepted, and only after `register`");
+  if (!op.is_none()) OpsOfOperators()[function.ptr()] = op;
+  PyFunction_SetVectorcall(reinterpret_cast<PyFunctionObject*>(function.ptr()),
+                           op.is_none() ? CallPublic : CallOperator);
+}
+
 void SetState(const py::tuple& modes, int disabled) {
   frontend::DeclineReplay("it switches `__torch_function__`");
   const auto old = py::reinterpret_steal<py::object>(state.modes);
@@ -99,11 +126,7 @@ void BindOverrides(py::module_& module) {
     dispatch = handler.release().ptr();
     exemption = exempting.release().ptr();
   });
-  overrides.def("intercept", [](py::handle function) {
-    Require(PyFunction_Check(function.ptr()) && dispatch != nullptr, ErrorKind::kType,
-            "only a Python function can be intercepted, and only after `register`");
-    PyFunction_SetVectorcall(reinterpret_cast<PyFunctionObject*>(function.ptr()), CallPublic);
-  });
+  overrides.def("intercept", Intercept);
   overrides.def("is_overridden",
                 [](const py::tuple& values) { return IsOverridden(ItemsOf(values)); });
   overrides.def("overriding", [](const py::tuple& values) {

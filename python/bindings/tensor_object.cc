@@ -21,6 +21,7 @@ bool WouldBeKept(const TensorObject& object) {
 // Calls `visit` with each entry of the `__slots__` of the object's classes, until it gives nonzero.
 template <typename Visit>
 int ForEachSlot(PyObject* object, const Visit& visit) {
+  if (Py_TYPE(object)->tp_basicsize == sizeof(TensorObject)) return 0;
   for (PyTypeObject* type = Py_TYPE(object); type != tensor_classes.base; type = type->tp_base) {
     for (const PyMemberDef* slot = type->tp_members; slot && slot->name; ++slot) {
       if (slot->type != Py_T_OBJECT_EX) continue;

@@ -13,8 +13,11 @@ def register(
 ) -> None:
     """`dispatch` gets the calls that are overridden. A class with `exemption` overrides none."""
 
-def intercept(function: Callable[..., Any]) -> None:
-    """From now on, each call of this Python function is tested with `is_overridden`."""
+def intercept(function: Callable[..., Any], op: Callable[..., Any] | None) -> None:
+    """From now on, each call of this Python function is tested with `is_overridden`.
+
+    Eager mode calls `op` in its place, for a tensor and another or a number.
+    """
 
 def is_overridden(values: tuple[Any, ...]) -> bool:
     """Whether a mode of this thread, or one of the values, takes a call."""

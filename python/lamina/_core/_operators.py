@@ -40,6 +40,8 @@ def _forward(function: Callable[..., Tensor]) -> Operator:
         except TypeError as error:
             return _retry(function, error, self, other)  # type: ignore[no-any-return]
 
+    if isinstance(function, _C.Op):
+        vars(operator)["_op"] = function  # For `_overrides`, which can then skip this frame.
     return operator
 
 

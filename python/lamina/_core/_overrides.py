@@ -153,7 +153,7 @@ def _dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _intercept(name: str, function: Function) -> None:
-    core.intercept(function)
+    core.intercept(function, vars(function).get("_op"))
     if name in _ONLY_FOR_MODES:
         _only_for_modes.add(function)
 
