@@ -40,8 +40,9 @@ void Attach(const Tensor& tensor, const std::shared_ptr<Node>& node) {
   if (const Edge& old = tensor->history; old.node && tensor->retains_grad) {
     old.node->outputs()[old.output].retained_by.reset();
   }
-  node->outputs().push_back(
-      {tensor->type(), nullptr, tensor->retains_grad ? tensor : nullptr, LevelsOf(*tensor)});
+  Node::Output& output = node->outputs().emplace_back(tensor->type());
+  if (tensor->retains_grad) output.retained_by = tensor;
+  if (tensor->storage->batch) output.levels = LevelsOf(*tensor);
   tensor->history = {node, static_cast<int>(node->outputs().size() - 1)};
 }
 

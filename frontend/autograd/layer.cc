@@ -28,7 +28,7 @@ void AutogradLayer(OpCall& call) {
     return follows_parts ? ApplyAsParts(call) : call.PassOn();
   }
 
-  call.results = Targets(op, call.operands, call.out, form.result_types.size());
+  FindTargets(op, call.operands, call.out, form.result_types.size(), call.results);
   for (const int64_t i : call.resolution->overwritten) MaterializeChoices(*call.results[i]);
   const auto node = std::make_shared<OpNode>(std::shared_ptr<const OpForm>(call.resolution, &form),
                                              call.operands, call.results);

@@ -22,7 +22,7 @@ Node::~Node() {
   while (!doomed.empty()) {
     const std::shared_ptr<Node> node = std::move(doomed.back().node);
     doomed.pop_back();
-    if (node.use_count() != 1) continue;
+    if (node.use_count() != 1 || node->inputs_.empty()) continue;
     std::ranges::move(node->inputs_, std::back_inserter(doomed));
     node->inputs_.clear();
   }

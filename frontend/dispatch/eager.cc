@@ -109,7 +109,7 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
       }
     }
   }
-  Count(Counter::kEagerOps);
+  CountUnderLock(Counter::kEagerOps);
   if (elements < kWorthUnlocking && !resolution.form.op->has_effect)
     return executable->Run(addresses, numbers);
   // Another thread could free the memory meanwhile, by assigning to `.data`.

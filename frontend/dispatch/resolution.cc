@@ -55,7 +55,8 @@ std::shared_ptr<Resolution> WorkOut(const ir::OpDef& op, const Tensors& operands
   form.result_types = ir::Infer(signature);
   Require(!out || !form.result_types.empty(), ErrorKind::kType, op.name, " has no result to write");
 
-  const Tensors targets = Targets(op, operands, out, form.result_types.size());
+  Tensors targets;
+  FindTargets(op, operands, out, form.result_types.size(), targets);
   for (size_t i = 0; i < targets.size(); ++i) {
     ir::TensorType& type = form.result_types[i];
     type.shape = Extents(type.shape);
@@ -105,15 +106,14 @@ ir::Attrs WithExtents(const ir::OpDef& op, ir::Attrs attrs) {
   return attrs;
 }
 
-Tensors Targets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,
-                size_t result_count) {
-  Tensors targets(result_count);
+void FindTargets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,
+                 size_t result_count, Tensors& targets) {
+  targets.resize(result_count);
   if (out) targets.front() = out;
   for (const auto& [result, operand] : op.updates) {
     // An optional operand that is left out has no result.
     if (result < std::ssize(targets) && !targets[result]) targets[result] = operands[operand];
   }
-  return targets;
 }
 
 }  // namespace lamina::frontend

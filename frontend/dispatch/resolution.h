@@ -49,8 +49,9 @@ std::shared_ptr<Resolution> Resolve(const ir::OpDef& op, const Tensors& operands
 // The attributes, with the `Extents` of those that are lengths.
 ir::Attrs WithExtents(const ir::OpDef& op, ir::Attrs attrs);
 
-// For each result, the existing tensor that it is written to, or null.
-Tensors Targets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,
-                size_t result_count);
+// Fills `targets`, which is empty, with the existing tensor that each result is written to, or
+// null.
+void FindTargets(const ir::OpDef& op, const Tensors& operands, const Tensor& out,
+                 size_t result_count, Tensors& targets);
 
 }  // namespace lamina::frontend

@@ -66,7 +66,8 @@ void ResultsLayer(OpCall& call) {
     return;
   }
 
-  if (call.results.empty()) call.results = Targets(call.op, call.operands, call.out, types.size());
+  if (call.results.empty())
+    FindTargets(call.op, call.operands, call.out, types.size(), call.results);
   if (resolution.overwritten.empty()) return call.PassOn();
   Tensors to_repeat;
   for (const int64_t i : resolution.overwritten) {

@@ -31,4 +31,10 @@ inline void Count(Counter counter, int64_t amount = 1) {
   CounterValue(counter).fetch_add(amount, std::memory_order_relaxed);
 }
 
+// For a counter that only one thread at a time can reach. An atomic addition takes 5 ns more.
+inline void CountUnderLock(Counter counter) {
+  std::atomic<int64_t>& value = CounterValue(counter);
+  value.store(value.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
 }  // namespace lamina

@@ -20,9 +20,10 @@ cpu              kernels  library  other  arena KiB
 hrnet_train          867      215    155      32879
 resnet18_train       173       62     59      22074
 resnet18_infer        38       21      0       3920
+per_sample_grads     145       28      2      39000
 gpt_train            196       75     11      73816
 mlp_train             10        8      6         33
-lstm_loop           1025      193      0       6656
+lstm_loop           1089      201      0       5330
 gelu_layernorm         1        0      0       1536
 box_iou                3        0      0         79
 """
@@ -32,9 +33,10 @@ cuda:0           kernels  library  other  arena KiB
 hrnet_train          867      215    155      32975
 resnet18_train       173       62     59      22130
 resnet18_infer        38       21      0       3920
+per_sample_grads     149       28      2      43228
 gpt_train            211       75     11      73873
 mlp_train             10        8      6         33
-lstm_loop           1024      193      0       6656
+lstm_loop           1086      201      0       5074
 gelu_layernorm         3        0      0      16928
 box_iou                3        0      0         79
 """

@@ -6,6 +6,7 @@ from pathlib import Path
 
 # Made from `sample.py` beside them, and never again: later releases must open these very files.
 VERSION_1 = Path(__file__).parent / "fixtures" / "version1.lamina"
+VERSION_1_NUMERICS = VERSION_1.with_name("version1_numerics.lamina")
 VERSION_2 = VERSION_1.with_name("version2.lamina")
 HEADER_BYTES = 88
 

@@ -11,6 +11,7 @@ import lamina
 from lamina._cli import main
 from tests.python.program import stored
 from tests.python.program.building import source_of, tool
+from tests.python.program.fixtures import sample
 
 
 def compiles_on_load(path):
@@ -58,6 +59,12 @@ def test_the_sample_of_version_2_keeps_its_conditions(path):
         assert program(lamina.ones(7)).tolist() == [2] * 4
         with pytest.raises(RuntimeError, match="but the inputs have N=9"):
             program(lamina.ones(9))
+
+
+def test_factorizations_and_transforms_of_version_1_still_run():
+    x = lamina.tensor([[2, -1, 0], [1, 3, 1], [0, 1, -4], [5, 2, 1]], dtype=lamina.float64)
+    program = lamina.load_program(stored.VERSION_1_NUMERICS)
+    lamina.testing.assert_close(program(x), sample.numerics(x))
 
 
 @pytest.mark.parametrize("old", [stored.VERSION_1, stored.VERSION_2])
