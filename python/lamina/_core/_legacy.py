@@ -11,7 +11,7 @@ from lamina._core import _types
 from lamina._core._functions import conversion
 from lamina._core._functions.memory import set_
 from lamina._core._marks import unwatched
-from lamina._core._storage import is_storage
+from lamina._core._storage import TypedStorage, UntypedStorage
 
 if TYPE_CHECKING:
     from lamina._C import Tensor
@@ -46,7 +46,7 @@ def construct(
     args: tuple[Any, ...], dtype: _types.dtype, device: _types.DeviceLike | None
 ) -> Tensor:
     """An empty tensor from sizes, a view of a storage, or else a copy of one argument's data."""
-    if len(args) == 1 and is_storage(args[0]):
+    if len(args) == 1 and isinstance(args[0], TypedStorage | UntypedStorage):
         return set_(_C.empty((0,), dtype, _types.resolve_device(device)), args[0])
     if len(args) == 1 and isinstance(args[0], _types.Size):
         return _C.empty(args[0], dtype, _types.resolve_device(device))

@@ -142,8 +142,8 @@ def gradcheck(
 
     The inputs should be float64 or complex128. A mismatch raises `GradcheckError` or gives False.
     `check_batched_grad` and `check_forward_ad` also compute it under `vmap` and in forward mode,
-    and `fast_mode` only between two random directions. `nondet_tol`, `check_undefined_grad` and
-    `check_grad_dtypes` have no effect.
+    and `fast_mode` only between two random directions. Two backward passes must agree within
+    `nondet_tol`. Autograd itself ensures what `check_undefined_grad` and `check_grad_dtypes` ask.
     """
     arguments = _arguments(inputs)
     if not any(map(_is_variable, arguments)):
@@ -159,6 +159,11 @@ def gradcheck(
         if check_forward_ad:
             yield " in forward mode", jacobian.forward()
 
+    def fail(problem: str) -> bool:
+        if raise_exception:
+            raise GradcheckError(problem)
+        return False
+
     has_output = _flat_output(func, arguments).numel() > 0
     for position, variable in enumerate(arguments):
         if not (has_output and _is_variable(variable) and variable.numel() > 0):
@@ -167,16 +172,17 @@ def gradcheck(
             warnings.warn(f"input {position} is not float64, so the check may fail", stacklevel=3)
         jacobian = _Jacobian(func, arguments, position, fast_mode)
         computed = list(analytical(jacobian))
+        if check_backward_ad:
+            first, again = computed[0][1], jacobian.backward(is_batched=False)
+            if not _core.allclose(first, again, rtol=0, atol=nondet_tol, equal_nan=True):
+                return fail(f"two backward passes to input {position} differ by over {nondet_tol}")
         numerical = jacobian.numerical(eps)
         for method, each in computed:
-            if _core.allclose(each, numerical, rtol=rtol, atol=atol):
-                continue
-            if not raise_exception:
-                return False
-            raise GradcheckError(
-                f"Jacobian mismatch for input {position}{method},\n"
-                f"numerical:\n{numerical}\nanalytical:\n{each}"
-            )
+            if not _core.allclose(each, numerical, rtol=rtol, atol=atol):
+                return fail(
+                    f"Jacobian mismatch for input {position}{method},\n"
+                    f"numerical:\n{numerical}\nanalytical:\n{each}"
+                )
     return True
 
 

@@ -60,11 +60,13 @@ def _by_rule(
     results = schema.call(output, batches)
     if len(results) == 1 or not isinstance(returned_dims, list | tuple):
         returned_dims = [returned_dims] * len(results)
-    out_dims = [
-        list(dim) if isinstance(dim, list | tuple) else map_leaves(lambda _, d=dim: d, [result])[0]
-        for result, dim in zip(results, returned_dims, strict=True)
-    ]
-    return results, out_dims
+    return results, [_for_each_item(*pair) for pair in zip(results, returned_dims, strict=True)]
+
+
+def _for_each_item(result: Any, dim: Any) -> Any:
+    if not isinstance(result, list):
+        return dim
+    return list(dim) if isinstance(dim, list | tuple) else [dim] * len(result)
 
 
 def _each_sample(

@@ -179,3 +179,11 @@ def test_gradcheck_checks_the_modes_that_it_is_asked_for(fast_mode, dtype):
     with pytest.raises(RuntimeError, match="input 0 in forward mode"):
         gradcheck(WrongTangent.apply, x, check_forward_ad=True, **options)
     assert not gradcheck(lambda x: x * x.detach(), x, raise_exception=False, **options)
+
+
+def test_gradcheck_finds_a_gradient_that_changes_between_passes():
+    noisy = function(lambda ctx, x: x * 2, lambda ctx, g: g * 2 + lamina.rand_like(g) * 1e-9)
+    x = leaf(1, 2, dtype=lamina.float64)
+    with pytest.raises(GradcheckError, match="two backward passes"):
+        gradcheck(noisy, x)
+    assert gradcheck(noisy, x, nondet_tol=1e-8)

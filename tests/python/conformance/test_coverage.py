@@ -44,7 +44,9 @@ def recording_ops():
     monitoring.register_callback(tool, monitoring.events.CALL, record)
     monitoring.set_events(tool, monitoring.events.CALL)
     try:
-        yield called
+        with lamina.profiler.profile() as profile:  # An operator reaches its op without a call.
+            yield called
+        called.update(event.name for event in profile.events())
     finally:
         monitoring.set_events(tool, monitoring.events.NO_EVENTS)
         monitoring.free_tool_id(tool)

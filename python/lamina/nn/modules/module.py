@@ -6,7 +6,7 @@ import builtins
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from lamina import _C, _core
 from lamina._capture import _mode
@@ -55,7 +55,7 @@ def _converted(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Paramete
     """The same object, unless it would lose the values that another holder of it may want."""
     if is_lazy(parameter):
         parameter.data = fn(parameter.data)
-        return parameter
+        return cast("Parameter", parameter)
     data, grad = fn(parameter), parameter.grad
     if data.is_meta and not parameter.is_meta:
         parameter = Parameter(data, parameter.requires_grad)
