@@ -38,7 +38,7 @@ Tensor OnBatch(Batch batch, Size bytes, const TensorImpl& like, Geometry geometr
     storage->is_reinterpreted = like.storage->is_reinterpreted;
     storage->batch = std::make_unique<Batch>(std::move(batch));
   }
-  Tensor tensor = MakeTensor(std::move(storage), like.dtype(), std::move(geometry));
+  Tensor tensor = MakeTensor(std::move(storage), like.dtype(), geometry);
   tensor->hides_writes = like.hides_writes;
   return tensor;
 }

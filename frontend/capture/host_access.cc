@@ -87,7 +87,7 @@ Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes
 }
 
 Tensor AllocateZeros(DType dtype, Geometry geometry, Device device) {
-  Tensor tensor = Allocate(dtype, std::move(geometry), device);
+  Tensor tensor = Allocate(dtype, geometry, device);
   if (device.is_meta()) return tensor;
   runtime::Backend& backend = runtime::GetBackend(device);
   backend.Zero(tensor->data(), tensor->storage->bytes(), backend.CurrentStream());

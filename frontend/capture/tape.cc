@@ -72,12 +72,12 @@ Recording Tape::RecordOnly(const std::function<void(Recording&)>& body) {
   return std::move(tape->recording_);
 }
 
-Tensor Tape::NewTensor(DType dtype, Geometry geometry, Device device) {
+Tensor Tape::NewTensor(DType dtype, const Geometry& geometry, Device device) {
   AwaitOutsiders();
   auto storage = std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device);
   recording_.Adopt(storage);
   if (!only_records_) demand_.Add(*storage);
-  return MakeTensor(std::move(storage), dtype, std::move(geometry));
+  return MakeTensor(std::move(storage), dtype, geometry);
 }
 
 void Tape::Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,

@@ -103,7 +103,7 @@ class Tape {
   bool is_fullgraph() const { return fullgraph_; }
 
   // An uninitialized tensor that gets memory only if it outlives the flush.
-  Tensor NewTensor(DType dtype, Geometry geometry, Device device);
+  Tensor NewTensor(DType dtype, const Geometry& geometry, Device device);
   // `results` are the tensors that the op writes, new or not. An op that can fail is tried on the
   // spot if that is cheap, so that it raises where eager mode would.
   void Record(const ir::OpDef& op, std::span<const Tensor> operands, const ir::Attrs& attrs,

@@ -76,15 +76,15 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs, con
   return std::move(call.results);
 }
 
-Tensor NewTensor(DType dtype, Geometry geometry, Device device) {
+Tensor NewTensor(DType dtype, const Geometry& geometry, Device device) {
   Tape* tape = CurrentModes().tape;
-  if (tape == nullptr || device.is_meta()) return Allocate(dtype, std::move(geometry), device);
+  if (tape == nullptr || device.is_meta()) return Allocate(dtype, geometry, device);
   runtime::GetBackend(device);  // Raises at the user's line if there is no such device.
-  return tape->NewTensor(dtype, std::move(geometry), device);
+  return tape->NewTensor(dtype, geometry, device);
 }
 
-Tensor Empty(DType dtype, Geometry geometry, Device device) {
-  Tensor tensor = NewTensor(dtype, std::move(geometry), device);
+Tensor Empty(DType dtype, const Geometry& geometry, Device device) {
+  Tensor tensor = NewTensor(dtype, geometry, device);
   const Storage& storage = *tensor->storage;
   // No op may ever write it, so there is none that could fail in its place.
   constexpr int64_t kAlwaysFits = 1 << 20;

@@ -12,9 +12,9 @@ Tensors Apply(const ir::OpDef& op, Tensors operands, const ir::Attrs& attrs = {}
               const Tensor& out = nullptr);
 
 // Uninitialized. Inside a compiled call, it takes memory only if it outlives the graph.
-Tensor NewTensor(DType dtype, Geometry geometry, Device device);
+Tensor NewTensor(DType dtype, const Geometry& geometry, Device device);
 // The same, for a tensor that the user asks for. It raises at once if there is no room for it.
-Tensor Empty(DType dtype, Geometry geometry, Device device);
+Tensor Empty(DType dtype, const Geometry& geometry, Device device);
 
 // Broadcasts, casts and moves between devices. `source` may be a number.
 void CopyInto(const Tensor& target, Tensor source);

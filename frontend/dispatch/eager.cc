@@ -7,8 +7,15 @@
 namespace lamina::frontend {
 namespace {
 
-// Below this many elements, an op takes less time than handing the host's lock over and back.
-constexpr int64_t kWorthUnlocking = 1 << 14;
+// Whether the op takes less time than handing the host's lock over and back.
+bool IsBrief(const OpForm& form) {
+  constexpr int64_t kWorthUnlocking = 1 << 14;
+  int64_t elements = 0;
+  for (const ir::Types* types : {&form.operand_types, &form.result_types}) {
+    for (const ir::TensorType& type : *types) elements += Product(type.shape).value();
+  }
+  return elements < kWorthUnlocking && !form.op->has_effect;
+}
 
 enum class Overlap : uint8_t { kNone, kPartial, kSameElements };
 
@@ -96,7 +103,6 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
   const auto executable = ExecutableFor(resolution, operands, results);
   SmallVector<void*, 16> addresses;
   SmallVector<uint64_t, 16> numbers;
-  int64_t elements = 0;
   for (const Tensors* tensors : {&operands, &results}) {
     for (const Tensor& tensor : *tensors) {
       if (tensor->is_literal) continue;
@@ -105,13 +111,12 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
         if (tensor->number.is_complex()) numbers.push_back(Number(tensor->number.imag()).bits());
       } else {
         addresses.push_back(tensor->data());
-        elements += tensor->geometry.count().value();
       }
     }
   }
   CountUnderLock(Counter::kEagerOps);
-  if (elements < kWorthUnlocking && !resolution.form.op->has_effect)
-    return executable->Run(addresses, numbers);
+  if (!resolution.is_brief) resolution.is_brief = IsBrief(resolution.form);
+  if (*resolution.is_brief) return executable->Run(addresses, numbers);
   // Another thread could free the memory meanwhile, by assigning to `.data`.
   std::vector<std::shared_ptr<Storage>> in_use;
   for (const Tensors* tensors : {&operands, &results}) {

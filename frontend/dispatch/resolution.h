@@ -28,6 +28,7 @@ struct Resolution {
   std::optional<ir::FailureCause> failure_cause;
   std::optional<int64_t> temporary_bytes;  // Found when a tape first needs it.
   std::optional<bool> draws;               // Found when `vmap` first needs it.
+  std::optional<bool> is_brief;            // Found when eager mode first runs it.
 
   // Eager mode's kernels for the op, one for each way in which the tensors that it overwrites have
   // overlapped its operands.

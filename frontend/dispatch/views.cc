@@ -14,7 +14,7 @@ namespace {
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
 Tensor MakeView(const Tensor& source, DType dtype, Geometry geometry) {
-  Tensor view = dtype == source->dtype() ? MakeTensor(source->storage, dtype, std::move(geometry))
+  Tensor view = dtype == source->dtype() ? MakeTensor(source->storage, dtype, geometry)
                                          : Reinterpret(source, dtype, std::move(geometry));
   const bool source_is_view = source->base && source->base->storage == source->storage;
   view->base = source_is_view ? source->base : source;
@@ -161,7 +161,7 @@ Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
             " bytes of ", dtype, "; clone the tensor first");
   }
   storage.is_reinterpreted |= dtype != tensor->dtype();
-  Tensor view = MakeTensor(tensor->storage, dtype, std::move(geometry));
+  Tensor view = MakeTensor(tensor->storage, dtype, geometry);
   view->hides_writes = tensor->hides_writes;
   return view;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 #include "runtime/backend.h"
 #include "runtime/profiler.h"
@@ -14,8 +15,9 @@ int64_t Storage::NextSerial() {
 }
 
 Size BytesOf(DType dtype, Size count) {
-  Require(!count.is_static() || count <= Size::kLimit / ItemSize(dtype), ErrorKind::kRuntime, count,
-          " elements of ", dtype, " overflow the size of a storage");
+  Require(!count.is_static() ||
+              count <= Size::kLimit >> std::countr_zero(static_cast<uint64_t>(ItemSize(dtype))),
+          ErrorKind::kRuntime, count, " elements of ", dtype, " overflow the size of a storage");
   return count * ItemSize(dtype);
 }
 

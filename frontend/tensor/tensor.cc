@@ -21,7 +21,7 @@ Tensor WrapNumber(Number number, bool is_literal) {
   return tensor;
 }
 
-Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geometry) {
+Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, const Geometry& geometry) {
   // NumPy's limit. Code that walks a tensor may recurse once for each dimension.
   constexpr int64_t kMostDimensions = 64;
   Require(geometry.rank() <= kMostDimensions, ErrorKind::kRuntime, "a tensor has at most ",
@@ -29,22 +29,22 @@ Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geomet
   auto tensor = std::make_shared<TensorImpl>();
   tensor->storage = std::move(storage);
   tensor->element_type = dtype;
-  tensor->geometry = std::move(geometry);
+  tensor->geometry = geometry;
   if (const auto& users = tensor->storage->users) users->tensors.push_back(tensor);
   return tensor;
 }
 
-Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
+Tensor Borrow(DType dtype, const Geometry& geometry, Device device, void* data,
               std::unique_ptr<ForeignMemory> owner) {
   auto storage =
       std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device, data, std::move(owner));
-  return MakeTensor(std::move(storage), dtype, std::move(geometry));
+  return MakeTensor(std::move(storage), dtype, geometry);
 }
 
-Tensor Allocate(DType dtype, Geometry geometry, Device device) {
+Tensor Allocate(DType dtype, const Geometry& geometry, Device device) {
   auto storage = std::make_shared<Storage>(BytesOf(dtype, geometry.span()), device);
   storage->Allocate();
-  return MakeTensor(std::move(storage), dtype, std::move(geometry));
+  return MakeTensor(std::move(storage), dtype, geometry);
 }
 
 Tensor Detach(const Tensor& tensor) {

@@ -97,13 +97,13 @@ struct TensorImpl {
 };
 
 Tensor WrapNumber(Number number, bool is_literal = false);
-Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geometry);
+Tensor MakeTensor(std::shared_ptr<Storage> storage, DType dtype, const Geometry& geometry);
 // On memory that belongs to `owner`, and starts at `data`.
-Tensor Borrow(DType dtype, Geometry geometry, Device device, void* data,
+Tensor Borrow(DType dtype, const Geometry& geometry, Device device, void* data,
               std::unique_ptr<ForeignMemory> owner);
 // With new, uninitialized memory, even inside a compiled call. Raises for sizes that are
 // impossible.
-Tensor Allocate(DType dtype, Geometry geometry, Device device);
+Tensor Allocate(DType dtype, const Geometry& geometry, Device device);
 // The same memory, without history.
 Tensor Detach(const Tensor& tensor);
 // Whether the tensor is a view that takes its history from its base. Assigning `.data` gives a base

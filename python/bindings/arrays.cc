@@ -75,7 +75,7 @@ Tensor ShareArray(py::array array) {
   void* data = array.mutable_data();
   Require(reinterpret_cast<uintptr_t>(data) % ItemSize(PartType(dtype)) == 0, ErrorKind::kValue,
           "the array is not aligned to its element size; copy it with array.copy()");
-  return frontend::Borrow(dtype, std::move(geometry), Device{}, data,
+  return frontend::Borrow(dtype, geometry, Device{}, data,
                           std::make_unique<ArrayMemory>(std::move(array)));
 }
 

@@ -179,7 +179,7 @@ std::pair<Tensor, bool> Borrow(py::handle capsule) {
   if (reinterpret_cast<uintptr_t>(data) % ItemSize(dtype) != 0)
     Refuse("the memory is not aligned to its element size; copy the array first");
   PyCapsule_SetName(capsule.ptr(), kUsedName<Managed>);
-  return {frontend::Borrow(dtype, std::move(geometry), device, data,
+  return {frontend::Borrow(dtype, geometry, device, data,
                            std::make_unique<BorrowedMemory<Managed>>(record, device)),
           is_read_only};
 }
