@@ -35,6 +35,8 @@ class Host {
   virtual const SourceLine* InCurrentLayer(const SourceLine* line) { return line; }
   // Such as "parameter 'head.weight'", or empty.
   virtual std::string NameOf(const std::shared_ptr<TensorImpl>& /*tensor*/) { return ""; }
+  // Whether its object has a class or attributes that a copy would lack.
+  virtual bool HasOwnState(const TensorImpl& /*tensor*/) { return false; }
   // Whether the exception means that the user wants the program stopped.
   virtual bool IsInterrupt(const std::exception_ptr& /*thrown*/) { return false; }
   // Gives a function that throws the exception, any number of times.

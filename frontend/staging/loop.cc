@@ -58,21 +58,23 @@ class Identities {
 
   // In the body: that of the next value of a variable.
   Tensor Next(size_t variable, const Tensor& value) {
-    if (const std::optional<size_t> other = value ? loop_.PositionOf(value) : std::nullopt) {
+    if (const std::optional<size_t> other = loop_.PositionOf(value)) {
       sources_[variable].variables.insert(*other);
       return loop_.variables_[*other].identity;
     }
     const Device device = loop_.clock_->device();
-    if (value && tape_.IsBeforeLoop(*value->storage)) {
+    if (tape_.IsBeforeLoop(*value->storage)) {
       RequireNoView(!IsCarried(*value->storage));
       const int64_t position = Position(earlier_, value);
       sources_[variable].tensors.insert(position);
       return Integer(position, device);
     }
-    const Choice* choice = value ? tape_.choices().Find(*value) : nullptr;
+    const Choice* choice = tape_.choices().Find(*value);
     if (choice != nullptr && !choice->dim) {
       Tensors identities;
-      for (const Tensor& option : choice->options) identities.push_back(Next(variable, option));
+      // Where there is no option, the copy itself is the tensor, for all variables that hold it.
+      for (const Tensor& option : choice->options)
+        identities.push_back(option ? Next(variable, option) : Made(variable, value));
       return Pick(choice->selector, identities);
     }
     if (const Tensor table = choice != nullptr ? choice->options.front() : nullptr;
@@ -85,11 +87,11 @@ class Identities {
       return builder.Unwrap((builder.Wrap(MoveTo(choice->selector, device)) * kMostEarlier) +
                             position);
     }
-    RequireNoView(!value || (!value->storage->users && !OverlapsMade(value)));
-    if (!value) made_.emplace_back();
-    const int64_t position = value ? Position(made_, value) : std::ssize(made_) - 1;
-    sources_[variable].tensors.insert(-1 - position);
-    return Minus(loop_.clock_, position);
+    RequireNoView(!value->storage->users && !OverlapsMade(value));
+    if (GetHost().HasOwnState(*value))
+      tape_.Break(
+          "an iteration hands a new parameter, or a tensor with attributes, on to the next");
+    return Made(variable, value);
   }
 
   // After the loop: makes each variable's tensor a choice among those that it may be.
@@ -134,6 +136,12 @@ class Identities {
     return position;
   }
 
+  Tensor Made(size_t variable, const Tensor& value) {
+    const int64_t position = Position(made_, value);
+    sources_[variable].tensors.insert(-1 - position);
+    return Minus(loop_.clock_, position);
+  }
+
   bool IsCarried(const Storage& storage) const {
     return std::ranges::any_of(loop_.variables_, [&](const Loop::Variable& each) {
       return each.tensor->storage.get() == &storage;
@@ -142,8 +150,7 @@ class Identities {
 
   bool OverlapsMade(const Tensor& value) const {
     return std::ranges::any_of(made_, [&](const Tensor& other) {
-      return other && other != value && other->storage == value->storage &&
-             MayOverlap(*other, *value);
+      return other != value && other->storage == value->storage && MayOverlap(*other, *value);
     });
   }
 

@@ -13,6 +13,7 @@
 #include "python/bindings/monitor.h"
 #include "python/bindings/running_call.h"
 #include "python/bindings/signals.h"
+#include "python/bindings/tensor_object.h"
 #include "runtime/interrupt.h"
 
 namespace lamina::python {
@@ -45,6 +46,10 @@ class PythonHost : public frontend::Host {
 
   std::string NameOf(const Tensor& tensor) override {
     return namer ? namer(tensor).cast<std::optional<std::string>>().value_or("") : "";
+  }
+
+  bool HasOwnState(const frontend::TensorImpl& tensor) override {
+    return python::HasOwnState(tensor);
   }
 
   bool IsInterrupt(const std::exception_ptr& thrown) override {

@@ -232,3 +232,31 @@ def test_ctrl_c_stops_an_endless_loop_and_keeps_what_came_before_it():
     finally:
         signal.signal(signal.SIGINT, previous)
     assert total.item() == 2
+
+
+def test_names_that_get_the_result_of_an_inner_loop_hold_one_tensor():
+    @lamina.compile(fullgraph=True)
+    def share(x, n):
+        first, second = x + 1, x + 2
+        while n > 0:
+            inner, n = n + 0, n - 1
+            while inner > 0:
+                inner, first = inner - 1, first * 2
+            second = first
+        return first, second
+
+    for count in (0, 1, 2):
+        first, second = share(lamina.ones(2), lamina.tensor(count))
+        assert (first is second) == (count > 0)
+
+
+def test_a_parameter_that_an_iteration_makes_stays_one():
+    @lamina.compile
+    def wrap(x, n):
+        x = x + 0
+        while n > 0:
+            x, n = lamina.nn.Parameter(x * 2, requires_grad=False), n - 1
+        return x
+
+    kinds = [type(wrap(lamina.ones(2), lamina.tensor(count))) for count in (0, 2)]
+    assert kinds == [lamina.Tensor, lamina.nn.Parameter]
