@@ -18,6 +18,8 @@ void AutogradLayer(OpCall& call) {
 
   if (const Tensor& out = call.out) {
     const bool changes_history = is_differentiable || RequiresGrad(out);
+    // Whether it may be written to depends on which tensor it turns out to be.
+    if (changes_history || out->storage->may_be_frozen()) MaterializeChoices(*out);
     // A view from `no_grad` has no history of its own, but its base may have one.
     if (changes_history || (out->is_frozen_view && out->base && RequiresGrad(out->base)))
       RequireWritable(out);

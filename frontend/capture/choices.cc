@@ -66,8 +66,12 @@ void Choices::Add(const Tensor& copy, Tensor selector, Tensors options,
     const Storage::Users* users = option ? option->storage->users.get() : nullptr;
     return !option || (HasSameStrides(choice, option) && (!users || users->have_true_strides));
   });
+  const bool may_be_frozen = std::ranges::any_of(choice.options, [&](const Tensor& option) {
+    return option && (option->is_frozen_view || option->storage->may_be_frozen() ||
+                      (RequiresGrad(option) && !copy->history.node));
+  });
   copy->storage->users = std::make_unique<Storage::Users>(
-      std::vector<std::weak_ptr<TensorImpl>>{copy}, have_true_strides);
+      std::vector<std::weak_ptr<TensorImpl>>{copy}, have_true_strides, may_be_frozen);
   copy->storage->is_carried = false;
   hide_identities_ |= !dim;
 }

@@ -38,7 +38,11 @@ void ChooseLayers(OpCall& call, const Modes& modes) {
     if (storage->batch) call.Visit(Layer::kBatching);
   };
   for (const Tensor& operand : call.operands) look_at(*operand);
-  if (call.out) look_at(*call.out);
+  if (call.out) {
+    look_at(*call.out);
+    if (modes.grad_enabled && call.out->storage && call.out->storage->may_be_frozen())
+      call.Visit(Layer::kAutograd);
+  }
   if (call.op.autocast != ir::Autocast::kKeep && !call.out) call.Visit(Layer::kAutocast);
   if (modes.batch_level != nullptr) call.Visit(Layer::kBatching);  // The op may be random.
   call.Visit(Layer::kResults);

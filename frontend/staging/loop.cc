@@ -29,6 +29,15 @@ Tensor Copy(const Tensor& tensor) {
   return Apply(ir::kClone, {tensor}).front();
 }
 
+// Another object for the same view, which has no history.
+Tensor AliasOf(const Tensor& view) {
+  Tensor alias = Detach(view);
+  alias->base = view->base;
+  alias->epoch = view->epoch;
+  alias->is_frozen_view = view->is_frozen_view;
+  return alias;
+}
+
 // For two tensors on one storage.
 bool MayOverlap(const TensorImpl& first, const TensorImpl& second) {
   const Geometry& a = first.geometry;
@@ -60,12 +69,15 @@ class Identities {
   Tensor Next(size_t variable, const Tensor& value) {
     if (const std::optional<size_t> other = loop_.PositionOf(value)) {
       sources_[variable].variables.insert(*other);
+      takers_[value].insert(variable);
       return loop_.variables_[*other].identity;
     }
     const Device device = loop_.clock_->device();
     if (tape_.IsBeforeLoop(*value->storage)) {
       RequireNoView(!IsCarried(*value->storage));
       const int64_t position = Position(earlier_, value);
+      if (value->made_at > tape_.scope().first_storage_of_loop)
+        NoteNewView(variable, value, position);
       sources_[variable].tensors.insert(position);
       return Integer(position, device);
     }
@@ -82,21 +94,21 @@ class Identities {
       const int64_t position = std::ssize(earlier_);
       earlier_.push_back(Detach(table));
       table_dims_[position] = choice->dim.value_or(0);
+      NoteNewView(variable, value, position);
       sources_[variable].tensors.insert(position);
       TensorBuilder builder;
       return builder.Unwrap((builder.Wrap(MoveTo(choice->selector, device)) * kMostEarlier) +
                             position);
     }
     RequireNoView(!value->storage->users && !OverlapsMade(value));
-    if (GetHost().HasOwnState(*value))
-      tape_.Break(
-          "an iteration hands a new parameter, or a tensor with attributes, on to the next");
+    RequirePlain(*value);
     return Made(variable, value);
   }
 
   // After the loop: makes each variable's tensor a choice among those that it may be.
   void AddChoices() {
     CloseSources();
+    RequireUnsharedViews();
     for (size_t i = 0; i < sources_.size(); ++i) {
       TensorBuilder builder;
       const Loop::Variable& variable = loop_.variables_[i];
@@ -109,6 +121,8 @@ class Identities {
           const Tensor row = builder.Unwrap(ir::Quotient(identity, kMostEarlier));
           options[source] =
               ChoosePosition(options[source], dim->second, MoveTo(row, options[source]->device()));
+        } else if (new_views_.contains(source)) {
+          options[source] = AliasOf(options[source]);
         }
       }
       options.emplace_back();
@@ -140,6 +154,28 @@ class Identities {
     const int64_t position = Position(made_, value);
     sources_[variable].tensors.insert(-1 - position);
     return Minus(loop_.clock_, position);
+  }
+
+  void NoteNewView(size_t variable, const Tensor& view, int64_t position) {
+    RequirePlain(*view);
+    new_views_.insert(position);
+    takers_[view].insert(variable);
+  }
+
+  // Each iteration makes a view anew, and identities do not say which did. So no two variables may
+  // come to hold that of one iteration.
+  void RequireUnsharedViews() const {
+    const auto is_new_view = [&](int64_t source) { return new_views_.contains(source); };
+    for (const auto& [tensor, variables] : takers_) {
+      const std::optional<size_t> carrier = loop_.PositionOf(tensor);
+      RequireNoView(variables.size() < 2 ||
+                    (carrier && std::ranges::none_of(sources_[*carrier].tensors, is_new_view)));
+    }
+  }
+
+  void RequirePlain(const TensorImpl& tensor) const {
+    if (GetHost().HasOwnState(tensor))
+      tape_.Break("an iteration hands on a new parameter, or a new tensor with attributes");
   }
 
   bool IsCarried(const Storage& storage) const {
@@ -177,6 +213,8 @@ class Identities {
   const Loop& loop_;
   Tensors earlier_;
   std::map<int64_t, int64_t> table_dims_;  // For those of `earlier_` that are indexed.
+  std::set<int64_t> new_views_;            // Those of `earlier_` whose memory alone is from before.
+  std::map<Tensor, std::set<size_t>> takers_;  // Of those views, and of the variables' tensors.
   Tensors made_;
   std::vector<Sources> sources_;
 };

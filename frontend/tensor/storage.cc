@@ -1,18 +1,12 @@
 #include "frontend/tensor/storage.h"
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 
 #include "runtime/backend.h"
 #include "runtime/profiler.h"
 
 namespace lamina::frontend {
-
-int64_t Storage::NextSerial() {
-  static constinit std::atomic<int64_t> count = 0;
-  return count.fetch_add(1, std::memory_order_relaxed);
-}
 
 Size BytesOf(DType dtype, Size count) {
   Require(!count.is_static() ||

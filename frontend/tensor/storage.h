@@ -1,6 +1,7 @@
 // The bytes behind a tensor and all its views. Each tensor has its own dtype to read them with.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,7 +45,8 @@ class Storage {
 
   // Grows with each storage that is made, in any thread.
   int64_t serial() const { return serial_; }
-  static int64_t NextSerial();
+  static int64_t NextSerial() { return serial_count_.fetch_add(1, std::memory_order_relaxed); }
+  static int64_t SerialCount() { return serial_count_.load(std::memory_order_relaxed); }
 
   bool has_memory() const { return has_memory_; }
   void Allocate();
@@ -112,8 +114,10 @@ class Storage {
   struct Users {
     std::vector<std::weak_ptr<TensorImpl>> tensors;
     bool have_true_strides = true;
+    bool may_be_frozen = false;  // As in `TensorImpl::is_frozen_view`.
   };
   std::unique_ptr<Users> users;
+  bool may_be_frozen() const { return users && users->may_be_frozen; }
   // Set in the body of a staged loop that carries the storage, where it is such a copy too.
   bool is_carried = false;
   // What autograd has saved stays in the copy, but a write to the chosen memory invalidates it.
@@ -134,6 +138,7 @@ class Storage {
  private:
   [[noreturn]] void FailWithoutMemory() const;
 
+  static inline constinit std::atomic<int64_t> serial_count_ = 0;
   int64_t serial_ = NextSerial();
   Device device_;
   bool has_memory_ = false;

@@ -51,6 +51,7 @@ struct TensorImpl {
   bool is_literal = false;    // A number that is the same on every run, and may be compiled in.
   bool hides_writes = false;  // From autograd: true for `.data` and its views.
   int64_t tangent_key = 0;    // Tensors on one storage that agree in this share their tangents.
+  int64_t made_at = Storage::SerialCount();  // Tells a new view of an old storage from an old one.
 
   // Read and change these through autograd/history.h.
   bool wants_grad = false;  // A leaf's `requires_grad`.

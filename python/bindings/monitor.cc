@@ -230,6 +230,7 @@ void BindStandIns(py::module_& monitor) {
   monitor.def("add_stand_in", [](py::handle tensor, const py::list& special_options) {
     RunningCall& call = TheCall();
     AsBoundedTensor(tensor);
+    call.ReplaceStaleStandIns();  // The graph may have run since the last instruction was judged.
     call.stand_ins.Add(tensor);
     for (const py::handle option : special_options) call.stand_ins.KeepOption(option);
     call.deciding_flush = call.tape.flush_count();

@@ -153,3 +153,46 @@ def test_a_break_inside_an_operator_decides_the_tensors_beside_it():
     a, b = lamina.ones(2), lamina.zeros(2)
     pairs = lamina.compile(function)(a, b, Breaks())
     assert [chosen is a for chosen, _ in pairs] == [True] * 4
+
+
+def test_a_choice_is_its_tensor_after_a_break_that_makes_another():
+    @lamina.compile
+    def note(a, b, i, seen):
+        chosen = a if i % 2 else b
+        try:
+            return [a, b][i + lamina.zeros(100_000, dtype=i.dtype).sum()]  # Checked late.
+        finally:
+            seen[chosen] = True
+
+    a, b, seen = lamina.ones(2), lamina.zeros(2), {}
+    note(a, b, lamina.tensor(1), seen)
+    assert [key is a for key in seen] == [True]
+
+
+@pytest.mark.parametrize("is_differentiable", [False, True])
+def test_a_row_that_was_chosen_under_no_grad_cannot_be_written_outside(is_differentiable):
+    @lamina.compile
+    def write(table, i):
+        with lamina.no_grad():
+            row = table[i + 0]
+        row += table[0] if is_differentiable else 1
+
+    table = lamina.ones(2, 2, requires_grad=True) + 0
+    with pytest.raises(RuntimeError, match="created in no_grad mode"):
+        write(table, lamina.tensor(1))
+    assert table.tolist() == [[1, 1], [1, 1]]
+
+
+def test_what_an_arm_assigns_outlives_a_later_assignment_that_raises():
+    @lamina.compile
+    def pick(x, i):
+        y = x + 1
+        try:
+            if x.sum() > 0:
+                y = x * 5
+            y = [x, x][i + 0]
+        except IndexError:
+            pass
+        return y
+
+    assert pick(lamina.ones(1), lamina.tensor(2)).item() == 5

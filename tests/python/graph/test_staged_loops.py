@@ -260,3 +260,20 @@ def test_a_parameter_that_an_iteration_makes_stays_one():
 
     kinds = [type(wrap(lamina.ones(2), lamina.tensor(count))) for count in (0, 2)]
     assert kinds == [lamina.Tensor, lamina.nn.Parameter]
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_each_iteration_makes_its_own_view(is_shared, is_traced):
+    def slide(table, n):
+        previous, current = table[0] + 0, table[1] + 0
+        while n > 0:
+            n = n - 1
+            view = table[n % 2] if is_traced else table[0]
+            previous, current = view if is_shared else current, view
+        return previous, current
+
+    table = lamina.eye(2)
+    previous, current = lamina.compile(slide, fullgraph=not is_shared)(table, lamina.tensor(3))
+    assert (previous is current) == is_shared
+    assert current.data_ptr() == table.data_ptr()

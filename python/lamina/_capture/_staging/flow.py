@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lamina._capture._staging.source import SCOPES
 from lamina._capture._staging.syntax import (
@@ -81,7 +81,9 @@ def live_at(position: Position, at_end: frozenset[str]) -> frozenset[str]:
         if position.repeats and isinstance(owner, ast.For | ast.While):
             statements = [once(owner, statements, later_iterations(owner))]
         elif isinstance(owner, ast.With | ast.Try | ast.TryStar):
-            at_end |= _read_by([owner])  # An exception may lead anywhere in it.
+            # An exception may lead anywhere in it, and on from there with nothing more assigned.
+            before = replace(position.outer, rest=[owner, *position.outer.rest])
+            return live_at(before, at_end | _read_by(statements))
         position = position.outer
         statements += position.rest
     return at_end | _live_before(statements, frozenset(), frozenset(), frozenset())
