@@ -49,9 +49,9 @@ void AccumulateGrad(const Tensor& tensor, const Tensor& grad, bool is_last_use) 
   Geometry wanted = Geometry::Dense(tensor->sizes(), tensor->geometry.order());
   if (is_last_use && IsExclusive(grad) && grad->geometry.SameElements(wanted) &&
       !RequiresGrad(grad) && !grad->storage->tangents) {
-    return SetGrad(tensor, MakeTensor(grad->storage, grad->dtype(), std::move(wanted)));
+    return SetGrad(tensor, MakeTensor(grad->storage, grad->dtype(), wanted));
   }
-  const Tensor copy = NewTensor(tensor->dtype(), std::move(wanted), tensor->device());
+  const Tensor copy = NewTensor(tensor->dtype(), wanted, tensor->device());
   CopyInto(copy, grad);
   SetGrad(tensor, copy);
 }

@@ -38,7 +38,7 @@ Tensor NewSamples(DType dtype, const Geometry& geometry, Device device, const Ba
     all.strides.insert(all.strides.begin(), stride);
     stride *= all.sizes.front();
   }
-  Tensor tensor = NewTensor(dtype, std::move(all), device);
+  Tensor tensor = NewTensor(dtype, all, device);
   for (const auto& level : levels) tensor = AsVmapLevel(*level).Hide(tensor);
   return tensor;
 }

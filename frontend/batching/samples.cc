@@ -31,7 +31,7 @@ class BorderNode : public Node {
 
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
-Tensor OnBatch(Batch batch, Size bytes, const TensorImpl& like, Geometry geometry) {
+Tensor OnBatch(Batch batch, Size bytes, const TensorImpl& like, const Geometry& geometry) {
   std::shared_ptr<Storage> storage = batch.memory;
   if (!batch.levels.empty()) {
     storage = std::make_shared<Storage>(bytes, like.device());
@@ -138,7 +138,7 @@ Tensor VmapLevel::Hide(const Tensor& tensor) {
   geometry.sizes.erase(geometry.sizes.begin());
   geometry.strides.erase(geometry.strides.begin());
   const Size bytes = (geometry.offset + geometry.span()) * item_size;
-  return OnBatch(std::move(batch), bytes, *tensor, std::move(geometry));
+  return OnBatch(std::move(batch), bytes, *tensor, geometry);
 }
 
 Tensor VmapLevel::Show(const Tensor& tensor) const {
@@ -155,7 +155,7 @@ Tensor VmapLevel::Show(const Tensor& tensor) const {
   Geometry geometry = tensor->geometry;
   geometry.sizes.insert(geometry.sizes.begin(), size_);
   geometry.strides.insert(geometry.strides.begin(), stride.value_or(0));
-  return OnBatch(std::move(batch), size, *tensor, std::move(geometry));
+  return OnBatch(std::move(batch), size, *tensor, geometry);
 }
 
 Tensor VmapLevel::Sum(const Tensor& samples) {

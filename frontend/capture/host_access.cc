@@ -86,7 +86,7 @@ Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes
   return tensor;
 }
 
-Tensor AllocateZeros(DType dtype, Geometry geometry, Device device) {
+Tensor AllocateZeros(DType dtype, const Geometry& geometry, Device device) {
   Tensor tensor = Allocate(dtype, geometry, device);
   if (device.is_meta()) return tensor;
   runtime::Backend& backend = runtime::GetBackend(device);

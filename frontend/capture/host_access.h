@@ -19,6 +19,6 @@ Tensor FindNonzero(const Tensor& tensor);
 // These make tensors that exist at once, even inside a compiled call, and count as no op.
 Tensor CopyFromHost(const void* row_major, DType source_dtype, const Dims& sizes, DType dtype,
                     Device device);
-Tensor AllocateZeros(DType dtype, Geometry geometry, Device device);
+Tensor AllocateZeros(DType dtype, const Geometry& geometry, Device device);
 
 }  // namespace lamina::frontend

@@ -13,9 +13,9 @@ namespace {
 
 bool IsTracked(const Tensor& tensor) { return CurrentModes().grad_enabled && RequiresGrad(tensor); }
 
-Tensor MakeView(const Tensor& source, DType dtype, Geometry geometry) {
+Tensor MakeView(const Tensor& source, DType dtype, const Geometry& geometry) {
   Tensor view = dtype == source->dtype() ? MakeTensor(source->storage, dtype, geometry)
-                                         : Reinterpret(source, dtype, std::move(geometry));
+                                         : Reinterpret(source, dtype, geometry);
   const bool source_is_view = source->base && source->base->storage == source->storage;
   view->base = source_is_view ? source->base : source;
   view->epoch = view->base->epoch;
@@ -113,7 +113,7 @@ Tensor ApplyView(const ir::OpDef& op, const Tensors& operands, const ir::Attrs& 
     CopyInto(copy, std::exchange(source, copy));
     geometry = Geometry::RowMajor(results.front().shape);
   }
-  Tensor view = MakeView(source, dtype, std::move(*geometry));
+  Tensor view = MakeView(source, dtype, *geometry);
   if (IsTracked(source))
     track_view(view, source,
                std::make_shared<OpForm>(&op, resolved, std::move(types), std::move(results)));
@@ -148,12 +148,12 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry) {
   Require(geometry.count() == 0 || last < count, ErrorKind::kRuntime, "as_strided: sizes ",
           geometry.sizes, ", strides ", geometry.strides, " and offset ", geometry.offset,
           " are out of bounds for a storage of ", count, " elements");
-  Tensor view = MakeView(tensor, tensor->dtype(), std::move(geometry));
+  Tensor view = MakeView(tensor, tensor->dtype(), geometry);
   if (IsTracked(tensor)) track_view(view, tensor, nullptr);
   return view;
 }
 
-Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry) {
+Tensor Reinterpret(const Tensor& tensor, DType dtype, const Geometry& geometry) {
   Storage& storage = *tensor->storage;
   if (storage.owner() != nullptr) {
     Require(reinterpret_cast<uintptr_t>(storage.data()) % ItemSize(PartType(dtype)) == 0,

@@ -20,7 +20,7 @@ Tensor AsStrided(const Tensor& tensor, Geometry geometry);
 Tensor ViewAs(const Tensor& tensor, DType dtype);
 // The same with any geometry, which counts in the new dtype and must lie within the storage. Call
 // `MaterializeMemory` before deriving it from the tensor's.
-Tensor Reinterpret(const Tensor& tensor, DType dtype, Geometry geometry);
+Tensor Reinterpret(const Tensor& tensor, DType dtype, const Geometry& geometry);
 
 // These take arguments as Python gives them: dimensions may be negative, and a size may be -1.
 Tensor Reshape(const Tensor& tensor, const Shape& shape);
