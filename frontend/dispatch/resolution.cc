@@ -8,14 +8,16 @@ namespace {
 
 constexpr size_t kResolutionsPerGeneration = 8192;
 
+// Small fields share a word, since each word takes time to hash.
 void AddTensor(KeyWriter& key, const TensorImpl& tensor, bool needs_grad) {
   const int64_t kind =
       tensor.is_number() ? (tensor.is_literal ? -2 : -1) : tensor.device().ordinal();
-  key.Add((kind * 64) + (static_cast<int64_t>(tensor.dtype()) * 2) + (needs_grad ? 1 : 0));
+  const int64_t form =
+      (kind * 64) + (static_cast<int64_t>(tensor.dtype()) * 2) + (needs_grad ? 1 : 0);
+  key.Add((form * 128) + tensor.rank());
   if (tensor.is_literal) key.Add(static_cast<int64_t>(tensor.number.bits()));
-  if (tensor.is_number()) return;
-  key.Add(tensor.geometry.sizes);
-  key.Add(tensor.geometry.strides);
+  for (const Size size : tensor.geometry.sizes) key.Add(size.bits());
+  for (const Size stride : tensor.geometry.strides) key.Add(stride.bits());
 }
 
 void RequireFits(const ir::OpDef& op, const ir::TensorType& result, const TensorImpl& target) {
@@ -86,10 +88,9 @@ std::shared_ptr<Resolution> Resolve(const ir::OpDef& op, const Tensors& operands
   static auto& cache = *new RecentCache<std::shared_ptr<Resolution>>(kResolutionsPerGeneration);
   KeyWriter writer;
   writer.Add(&op);
-  writer.Add(static_cast<int64_t>(ir::DefaultFloat()));
   // Each trace of a program must be asked the type rule's questions anew.
   if (const SizeOracle* oracle = CurrentOracle()) writer.Add(-oracle->serial());
-  writer.Add(std::ssize(operands));
+  writer.Add((std::ssize(operands) * 64) + static_cast<int64_t>(ir::DefaultFloat()));
   writer.Add(attrs, /*with_sizes=*/true);
   for (size_t i = 0; i < operands.size(); ++i) AddTensor(writer, *operands[i], needs[i]);
   if (out) AddTensor(writer, *out, false);

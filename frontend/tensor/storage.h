@@ -1,7 +1,6 @@
 // The bytes behind a tensor and all its views. Each tensor has its own dtype to read them with.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -45,8 +44,8 @@ class Storage {
 
   // Grows with each storage that is made, in any thread.
   int64_t serial() const { return serial_; }
-  static int64_t NextSerial() { return serial_count_.fetch_add(1, std::memory_order_relaxed); }
-  static int64_t SerialCount() { return serial_count_.load(std::memory_order_relaxed); }
+  static int64_t NextSerial() { return serial_count_++; }
+  static int64_t SerialCount() { return serial_count_; }
 
   bool has_memory() const { return has_memory_; }
   void Allocate();
@@ -138,7 +137,7 @@ class Storage {
  private:
   [[noreturn]] void FailWithoutMemory() const;
 
-  static inline constinit std::atomic<int64_t> serial_count_ = 0;
+  static inline constinit int64_t serial_count_ = 0;  // Under the host's lock.
   int64_t serial_ = NextSerial();
   Device device_;
   bool has_memory_ = false;
