@@ -74,7 +74,7 @@ llvm::DenseMap<PyObject*, py::object>& OpsOfOperators() {
   return ops;
 }
 
-// In eager mode, saves an operator its Python frame, which is a fifth of a small op's time.
+// In eager mode, saves an operator its Python frame, which is a seventh of a small op's time.
 PyObject* CallOperator(PyObject* function, PyObject* const* first, size_t flags,
                        PyObject* keywords) {
   const bool is_direct = PyVectorcall_NARGS(flags) == 2 && keywords == nullptr &&

@@ -56,11 +56,16 @@ class _Jacobian:
     """That of all outputs by one input, between some directions of each, by several methods."""
 
     def __init__(
-        self, func: Callable[..., Any], arguments: list[Any], position: int, is_random: bool
+        self,
+        func: Callable[..., Any],
+        arguments: list[Any],
+        output: Tensor,
+        position: int,
+        is_random: bool,
     ) -> None:
         self._func, self._arguments, self._position = func, arguments, position
         self._variable: Tensor = arguments[position]
-        self._output = _flat_output(func, arguments)
+        self._output = output
         self._rows = _directions(self._output, is_random)
         self._columns = _directions(_as_real(self._variable), is_random)
 
@@ -164,13 +169,13 @@ def gradcheck(
             raise GradcheckError(problem)
         return False
 
-    has_output = _flat_output(func, arguments).numel() > 0
+    output = _flat_output(func, arguments)
     for position, variable in enumerate(arguments):
-        if not (has_output and _is_variable(variable) and variable.numel() > 0):
+        if not _is_variable(variable) or variable.numel() == 0 or output.numel() == 0:
             continue
         if variable.dtype.to_real() != _core.float64:
             warnings.warn(f"input {position} is not float64, so the check may fail", stacklevel=3)
-        jacobian = _Jacobian(func, arguments, position, fast_mode)
+        jacobian = _Jacobian(func, arguments, output, position, fast_mode)
         computed = list(analytical(jacobian))
         if check_backward_ad:
             first, again = computed[0][1], jacobian.backward(is_batched=False)
