@@ -1,5 +1,6 @@
 """Seeded data and timing, shared by every runner. Imports no framework."""
 
+import math
 import os
 import resource
 import statistics
@@ -11,6 +12,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+# A few numbers from each of a step's results, by name, to tell whether two runs agree.
+Fingerprint = dict[str, list[float]]
+
+_PERIOD = 65537  # A prime, so that the rows of a matrix differ.
 
 
 def _rng(name: str) -> np.random.RandomState:
@@ -35,10 +41,11 @@ def boxes(name: str, count: int) -> NDArray[np.float32]:
     return np.concatenate([corner, corner + size], 1).astype(np.float32)
 
 
-def parameter(name: str, *shape: int) -> NDArray[np.float32]:
-    """The initial value of the parameter called `name`."""
+def parameter(name: str, *shape: int, repeat: bool = False) -> NDArray[np.float32]:
+    """The initial value of the parameter called `name`. `repeat` saves seconds on a large model."""
     if len(shape) > 1:
-        return normal(name, *shape, scale=float(np.prod(shape[1:]) ** -0.5))
+        count = min(math.prod(shape), _PERIOD) if repeat else math.prod(shape)
+        return np.resize(normal(name, count, scale=math.prod(shape[1:]) ** -0.5), shape)
     noise = normal(name, *shape, scale=0.02)
     return noise + 1 if name.endswith("weight") else noise
 
@@ -48,10 +55,40 @@ def mean_abs(arrays: Iterable[ArrayLike]) -> float:
     return float(sum(np.abs(np.asarray(a)).mean(dtype=np.float64) for a in arrays))
 
 
+def excerpt(array: ArrayLike, count: int = 256) -> list[float]:
+    """Elements from all over `array`, at places that depend only on its size."""
+    values = np.asarray(array)
+    return [float(x) for x in values.flat[labels("excerpt", values.size, count)]]
+
+
+def distance(found: ArrayLike, expected: ArrayLike) -> float:
+    """The norm of the error over that of `expected`. It is infinite where it has no meaning."""
+    a, b = np.asarray(found, np.float64), np.asarray(expected, np.float64)
+    if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all() and b.any()):
+        return math.inf
+    return float(np.linalg.norm(a - b) / np.linalg.norm(b))
+
+
 def _machine_busy_seconds() -> float:
     with open("/proc/stat") as stat:
         user, nice, system, _, _, irq, softirq, steal = map(int, stat.readline().split()[1:9])
     return (user + nice + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
+
+
+def _own_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def watch_foreign_load() -> Callable[[], float]:
+    """Gives a function that tells how many cores other programs have kept busy since this call."""
+    start, foreign = time.perf_counter(), _machine_busy_seconds() - _own_seconds()
+
+    def cores() -> float:
+        seconds = _machine_busy_seconds() - _own_seconds() - foreign
+        return round(max(seconds, 0) / (time.perf_counter() - start), 2)
+
+    return cores
 
 
 def sample(
@@ -64,15 +101,13 @@ def sample(
     """
     times: list[float] = []
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    foreign = time.process_time() - _machine_busy_seconds()
+    foreign_cores = watch_foreign_load()
     start = time.perf_counter()
     while len(times) < least_samples or time.perf_counter() - start < seconds:
         before = time.perf_counter()
         for _ in range(calls_per_sample):
             call()
         times.append((time.perf_counter() - before) * 1e3 / calls_per_sample)
-    wall = time.perf_counter() - start
-    foreign += _machine_busy_seconds() - time.process_time()
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
     deciles = statistics.quantiles(times, n=10, method="inclusive")
     return {
@@ -81,7 +116,7 @@ def sample(
         "p90_ms": float(f"{deciles[-1]:.4g}"),
         "samples": len(times),
         "page_faults_per_step": round(faults / len(times) / calls_per_sample),
-        "foreign_cores": round(max(foreign, 0) / wall, 2),
+        "foreign_cores": foreign_cores(),
     }
 
 
@@ -97,22 +132,25 @@ def measure(
     seconds: float,
     calls_per_sample: int = 1,
     least_samples: int = 10,
-) -> dict[str, float]:
+    fingerprint: Callable[[Any], Fingerprint] | None = None,
+) -> dict[str, Any]:
     """Runs three checked steps, then timed ones.
 
     `step` must not return before its results are ready. `checksum` is given what the third step
-    returned.
+    returned, and `fingerprint` what the first did, before updates have magnified any rounding.
     """
-    figures = {"setup_mib": _resident_mib("VmRSS")}
-    start = time.perf_counter()
-    step()
-    first = time.perf_counter() - start
-    step()
-    second = time.perf_counter() - start - first
-    result = step()
-    figures["compile_s"] = round(first - second, 4)
+    figures: dict[str, Any] = {"setup_mib": _resident_mib("VmRSS")}
+    times = []
+    for index in range(3):
+        result = None  # Or two steps' results would count towards the peak.
+        start = time.perf_counter()
+        result = step()
+        times.append(time.perf_counter() - start)
+        if fingerprint and index == 0:
+            figures["fingerprint"] = fingerprint(result)
+    figures["compile_s"] = round(times[0] - times[1], 4)
     # All three, since a framework may compile again on the second call.
-    figures["first_three_calls_s"] = round(time.perf_counter() - start, 4)
+    figures["first_three_calls_s"] = round(sum(times), 4)
     figures["checksum"] = checksum(result)
     del result
     figures |= sample(step, seconds, calls_per_sample, least_samples)

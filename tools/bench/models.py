@@ -128,8 +128,13 @@ def resnet8(torch: Any, classes: int, width: int) -> Any:
     return nn.Sequential(conv_bn(3, width, relu=True), *blocks, *head)
 
 
-def gpt(torch: Any, depth: int, width: int, heads: int, length: int, vocab: int) -> Any:
-    """A causal transformer that gives a row of logits for each token."""
+def gpt(
+    torch: Any, depth: int, width: int, heads: int, length: int, vocab: int, tied: bool = False
+) -> Any:
+    """A causal transformer that gives a row of logits for each token.
+
+    If it is `tied`, its head has the weights of its embedding.
+    """
     nn, F = torch.nn, torch.nn.functional
     Module: Any = nn.Module
 
@@ -158,9 +163,48 @@ def gpt(torch: Any, depth: int, width: int, heads: int, length: int, vocab: int)
             self.blocks = nn.Sequential(*[Block() for _ in range(depth)])
             self.norm = nn.LayerNorm(width)
             self.head = nn.Linear(width, vocab, bias=False)
+            if tied:
+                self.head.weight = self.token.weight
 
         def forward(self, tokens: Any) -> Any:
             x = self.blocks(self.token(tokens) + self.position)
             return self.head(self.norm(x)).reshape(-1, vocab)
 
     return GPT()
+
+
+def bert(
+    torch: Any, depth: int, width: int, heads: int, length: int, vocab: int, classes: int
+) -> Any:
+    """An encoder with its norms after the sums, which gives a row of logits for each token."""
+    nn, F = torch.nn, torch.nn.functional
+    Module: Any = nn.Module
+
+    class Block(Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+            self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+            self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+
+        def forward(self, x: Any) -> Any:
+            parts = self.query(x), self.key(x), self.value(x)
+            q, k, v = [p.reshape(-1, length, heads, width // heads).transpose(1, 2) for p in parts]
+            mixed = F.scaled_dot_product_attention(q, k, v)
+            x = self.norm1(x + self.out(mixed.transpose(1, 2).flatten(2)))
+            return self.norm2(x + self.down(F.gelu(self.up(x))))
+
+    class BERT(Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.token = nn.Embedding(vocab, width)
+            self.position = nn.Parameter(torch.zeros(length, width))
+            self.norm = nn.LayerNorm(width)
+            self.blocks = nn.Sequential(*[Block() for _ in range(depth)])
+            self.head = nn.Linear(width, classes)
+
+        def forward(self, tokens: Any) -> Any:
+            x = self.blocks(self.norm(self.token(tokens) + self.position))
+            return self.head(x).flatten(0, 1)
+
+    return BERT()

@@ -17,8 +17,8 @@ ROOT = Path(__file__).resolve().parents[2]
 Figures = dict[str, Any]
 
 # These measure the cost of one eager op.
-_SINGLE_OPS = frozenset({"add", "add_grad"})
-_STEPS = frozenset(WORKLOADS) - _SINGLE_OPS
+SINGLE_OPS = frozenset({"add", "add_grad"})
+_STEPS = frozenset(WORKLOADS) - SINGLE_OPS
 # JAX's convolutions are several times slower than PyTorch's on a CPU.
 _FOR_JAX = frozenset({"gpt_train", "mlp_train", "lstm_loop", "gelu_layernorm", "box_iou"})
 # Keeps glibc from giving freed memory back. Fresh pages cost a peer up to half of its time.
@@ -28,12 +28,12 @@ _TUNED_MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
 }
 # The memory layout alone moves HRNet's third loss by 1e-4.
-_CHECKSUM_TOLERANCE = 1e-3
+CHECKSUM_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class Runner:
-    """A framework in one mode, and the workloads that it competes in."""
+    """A framework in one mode, and those of `WORKLOADS` that it competes in."""
 
     title: str
     framework: str
@@ -48,6 +48,10 @@ RUNNERS = {
     "torch-tuned": Runner("PyTorch tuned", "torch", tuned_malloc=True),
     "torch-compile": Runner("torch.compile", "torch", _STEPS, tuned_malloc=True),
     "jax": Runner("JAX", "jax", _FOR_JAX, tuned_malloc=True),
+    # These cannot run Python, so only the studies of public models have them.
+    "onnxruntime": Runner("ONNX Runtime", "engine", frozenset(), tuned_malloc=True),
+    "openvino": Runner("OpenVINO", "engine", frozenset(), tuned_malloc=True),
+    "llama.cpp": Runner("llama.cpp", "engine", frozenset(), tuned_malloc=True),
 }
 
 
@@ -55,11 +59,11 @@ class RunError(Exception):
     """A run has failed."""
 
 
-def did_the_same_work(runs: Iterable[Figures]) -> bool:
+def did_the_same_work(runs: Iterable[Figures], tolerance: float = CHECKSUM_TOLERANCE) -> bool:
     """Whether all checksums are finite, and close to each other."""
     sums = [run["checksum"] for run in runs]
     return all(map(math.isfinite, sums)) and math.isclose(
-        min(sums, default=0), max(sums, default=0), rel_tol=_CHECKSUM_TOLERANCE
+        min(sums, default=0), max(sums, default=0), rel_tol=tolerance
     )
 
 

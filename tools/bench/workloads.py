@@ -27,6 +27,8 @@ class Workload:
     output_grad: Any = None
     grad_enabled: bool = True
     calls_per_sample: int = 1
+    least_samples: int = 10
+    fingerprint: Callable[[Any], common.Fingerprint] | None = None  # Of a step's result.
 
     def checksum(self, result: Any) -> float:
         """The mean magnitudes of a step's results and of the leaves' gradients, added up."""
@@ -72,17 +74,18 @@ def lamina_step(lamina: Any, work: Workload, compiled: bool) -> Function:
     return lamina.compile(step, fullgraph=True) if compiled else step
 
 
-def _seeded(torch: Any, model: Any) -> Any:
+def seeded(torch: Any, model: Any, repeat: bool = False) -> Any:
+    """Gives `model` the same weights in every framework."""
     with torch.no_grad():
         for name, weight in model.named_parameters():
-            weight.copy_(torch.tensor(common.parameter(name, *weight.shape)))
+            weight.copy_(torch.tensor(common.parameter(name, *weight.shape, repeat=repeat)))
     return model
 
 
 def _supervised(
     torch: Any, model: Any, x: Any, y: Any, optimizer_class: Function, **settings: float
 ) -> Workload:
-    model = _seeded(torch, model)
+    model = seeded(torch, model)
 
     def loss(x: Any, y: Any) -> Any:
         return torch.nn.functional.cross_entropy(model(x), y)
@@ -127,7 +130,7 @@ def resnet18_infer(
     torch: Any, batch: int = 1, size: int = 224, classes: int = 1000, width: int = 64
 ) -> Workload:
     """The forward pass alone, with fixed statistics."""
-    model = _seeded(torch, models.resnet18(torch, classes, width)).eval()
+    model = seeded(torch, models.resnet18(torch, classes, width)).eval()
     image = torch.tensor(common.normal("x", batch, 3, size, size))
     return Workload(model, (image,), model, grad_enabled=False)
 
@@ -136,7 +139,7 @@ def per_sample_grads(
     torch: Any, batch: int = 64, size: int = 32, classes: int = 10, width: int = 16
 ) -> Workload:
     """Each image's own gradient of every weight, by `func.vmap` of `func.grad`."""
-    model = _seeded(torch, models.resnet8(torch, classes, width))
+    model = seeded(torch, models.resnet8(torch, classes, width))
 
     def loss(weights: Any, image: Any, label: Any) -> Any:
         logits = torch.func.functional_call(model, weights, image[None])
@@ -213,6 +216,24 @@ def gelu_layernorm(torch: Any, rows: int = 4096, width: int = 1024) -> Workload:
     leaves = tuple(torch.tensor(array, requires_grad=True) for array in arrays)
     output_grad = torch.tensor(common.normal("dy", rows, width))
     return Workload(forward, leaves, leaves=leaves, output_grad=output_grad)
+
+
+def causal_attention(torch: Any, length: int = 8192, heads: int = 4, size: int = 64) -> Workload:
+    """One long sequence, with its gradients. Its scores are far larger than its inputs."""
+
+    def forward(q: Any, k: Any, v: Any) -> Any:
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def fingerprint(output: Any) -> common.Fingerprint:
+        tensors = {"output": output} | {n: x.grad for n, x in zip("qkv", leaves, strict=True)}
+        return {name: common.excerpt(tensor.numpy()) for name, tensor in tensors.items()}
+
+    shape = (1, heads, length, size)
+    leaves = tuple(torch.tensor(common.normal(n, *shape), requires_grad=True) for n in "qkv")
+    dy = torch.tensor(common.normal("dy", *shape))
+    return Workload(
+        forward, leaves, leaves=leaves, output_grad=dy, least_samples=3, fingerprint=fingerprint
+    )
 
 
 def box_iou(torch: Any, anchors: int = 20000, targets: int = 100) -> Workload:

@@ -3,12 +3,12 @@
 import json
 import math
 import os
-import sys
 from xml.etree import ElementTree
 
 import pytest
 
 import lamina
+from tests.python.bench.support import figures, write_script
 from tools.bench import peers, run
 from tools.bench.__main__ import main
 from tools.bench.chart import chart
@@ -16,67 +16,6 @@ from tools.bench.runners import did_the_same_work
 from tools.bench.speed import Comparison
 from tools.bench.tables import speed_tables
 from tools.bench.workloads import WORKLOADS, lamina_step
-
-# Logs each run, fills the cache as a compiler would, and answers from answers.json.
-PRETENDER = """
-import json, os, pathlib, sys
-here, runner = pathlib.Path(__file__).parent, sys.argv[3]
-with open(here / "runs.log", "a") as log:
-    print(json.dumps([sys.argv[3:], dict(os.environ)]), file=log)
-if runner == "torch-compile":
-    pathlib.Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "kernel").touch()
-answer = json.loads((here / "answers.json").read_text())[runner]
-if isinstance(answer, str):
-    sys.exit(answer)
-print("a remark", json.dumps(answer), sep="\\n")
-"""
-
-
-def figures(median_ms, **others):
-    usual = {"checksum": 1.0, "first_three_calls_s": 2.0, "peak_mib": 300, "setup_mib": 200}
-    return usual | {"median_ms": median_ms, "foreign_cores": 0, "cold": True} | others
-
-
-def write_script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!{sys.executable} -S\n{text}")
-    path.chmod(0o755)
-    return path
-
-
-class Bench:
-    """The command line, with one script for every framework."""
-
-    def __init__(self, folder):
-        self.python = write_script(folder / "bin/python", PRETENDER)
-        self.output = folder / "results"
-        times = {
-            "graph": 2,
-            "eager": 20,
-            "torch": 10,
-            "torch-tuned": 8,
-            "torch-compile": 6,
-            "jax": 5,
-        }
-        self.answers = {runner: figures(ms) for runner, ms in times.items()}
-
-    def __call__(self, *arguments):
-        self.python.with_name("answers.json").write_text(json.dumps(self.answers))
-        named = [f"--torch-python={self.python}", f"--jax-python={self.python}"]
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(sys, "executable", str(self.python))
-            return main([*named, f"--output={self.output}", *arguments])
-
-    def runs(self):
-        return list(map(json.loads, self.python.with_name("runs.log").read_text().splitlines()))
-
-    def results(self, study="speed"):
-        return json.loads((self.output / f"{study}.json").read_text())["results"]
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
 
 
 def test_the_contenders_take_turns(bench):
@@ -156,6 +95,14 @@ def test_every_two_checksums_must_agree(sums):
         "add --study=depth",
         "--study=start --runners=torch",
         "--study=memory --rounds=3",
+        "--study=memory --profile",
+        "--tables=inference",
+        "--runners=openvino",
+        "--study=models gpt_train",
+        "--study=models --tables=speed",
+        "--study=models --tables=training --runners=openvino",
+        "--study=decoding --runners=torch",
+        "--study=attention int8",
     ],
 )
 def test_bad_arguments_are_refused(bench, arguments):
