@@ -13,6 +13,7 @@ from lamina._core._tensor import Tensor
 from lamina.amp.autocast_mode import autocast
 from lamina.autograd.grad_mode import enable_grad
 from lamina.autograd.graph import _Packing
+from lamina.utils._samples import take_out, vmap_depth
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
@@ -82,28 +83,34 @@ class _Region:
         arguments = (*call.args, *call.keywords.values())
         self._inputs = [(item, item._version) for item in arguments if isinstance(item, Tensor)]
         self._outlines: list[_Outline] = []
-        self._recomputed: dict[int, Tensor] = {}
+        self._depth = vmap_depth()
+        # Each tensor, and its samples if a `vmap` inside the function has batched it.
+        self._recomputed: dict[int, tuple[Tensor, Tensor]] = {}
 
     def forget(self, tensor: Tensor) -> Callable[[], Tensor]:
         """Stands in for saving `tensor`. Returns what computes it again."""
         self._outlines.append(_outline(tensor))
-        return functools.partial(self._fetch, len(self._outlines) - 1)
+        _, places = take_out(tensor, vmap_depth() - self._depth)
+        return functools.partial(self._fetch, len(self._outlines) - 1, places)
 
-    def _fetch(self, position: int) -> Tensor:
+    def _fetch(self, position: int, places: tuple[Tensor, ...]) -> Tensor:
         if position not in self._recomputed:
             self._recompute()
-        tensor = self._recomputed.pop(position)
+        tensor, samples = self._recomputed.pop(position)
         if tensor._version != self._outlines[position].version:
             _fail_modified(f"a saved tensor of shape {list(tensor.shape)}")
-        return tensor
+        return samples[places] if places else tensor
 
     def _recompute(self) -> None:
         if any(tensor._version != version for tensor, version in self._inputs):
             _fail_modified("an input")
         tensors: list[Tensor] = []
+        samples: list[Tensor] = []
+        depth = vmap_depth()
 
         def collect(tensor: Tensor) -> Callable[[], Tensor]:
             tensors.append(tensor := tensor.detach())
+            samples.append(take_out(tensor, vmap_depth() - depth)[0])
             if self._early_stop and len(tensors) == len(self._outlines):
                 raise _Complete
             return lambda: tensor
@@ -118,7 +125,7 @@ class _Region:
             except _Complete:
                 pass
         self._require_same(tensors)
-        self._recomputed = dict(enumerate(tensors))
+        self._recomputed = dict(enumerate(zip(tensors, samples, strict=True)))
 
     def _require_same(self, tensors: list[Tensor]) -> None:
         rule = "a checkpointed function must do the same when it runs again, but"

@@ -137,3 +137,20 @@ def test_sequential():
     assert_close(gradients(block), gradients(twin))
     with pytest.raises(ValueError, match="from 1 to 5"):
         checkpoint_sequential(block, 6, x)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("is_mapped_too", [False, True])
+def test_a_function_that_uses_vmap(compiled, is_mapped_too):
+    x, y = lamina.randn(2, 3, 4, requires_grad=True), lamina.randn(3, requires_grad=True)
+
+    def pairs(rows):
+        inner = lamina.vmap(lambda row, number: (row.sin() * number.exp()).tanh(), (None, 0))
+        return lamina.vmap(inner, (0, None))(rows, y)
+
+    def gradients(function):
+        output = lamina.vmap(function)(x) if is_mapped_too else function(x[0])
+        return lamina.autograd.grad(output.square().sum(), (x, y))
+
+    run = lamina.compile(gradients, fullgraph=True) if compiled else gradients
+    lamina.testing.assert_close(run(lambda rows: checkpoint(pairs, rows)), gradients(pairs))
