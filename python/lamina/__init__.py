@@ -70,6 +70,7 @@ _HOMES = {
     "save": "serialization",
     "load_program": "program",
     "MapTensor": "nn._map_tensor",
+    "quantize": "nn.quantization",
 }
 
 if TYPE_CHECKING:
@@ -112,6 +113,7 @@ if TYPE_CHECKING:
     from lamina.compiler import set_mode as set_mode
     from lamina.func import vmap as vmap
     from lamina.nn._map_tensor import MapTensor as MapTensor
+    from lamina.nn.quantization import quantize as quantize
     from lamina.program import load_program as load_program
     from lamina.serialization import load as load
     from lamina.serialization import save as save

@@ -1,10 +1,12 @@
 """Layers, losses and the `Module` that they are built from."""
 
 # ruff: noqa: F403
+from lamina.nn import attention as attention
 from lamina.nn import functional as functional
 from lamina.nn import init as init
 from lamina.nn import modules as modules
 from lamina.nn import parallel as parallel
+from lamina.nn import quantization as quantization
 from lamina.nn import utils as utils
 from lamina.nn.modules.activation import *
 from lamina.nn.modules.batchnorm import *

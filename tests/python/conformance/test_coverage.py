@@ -17,6 +17,8 @@ STATEFUL_PACKAGES = {"amp", "optim"}
 NEED_SEVERAL_GPUS = {"fan_in", "fan_out"}
 # Only a compiled call reaches it. Tested in tests/python/graph/test_traced_indices.py.
 NEED_A_PENDING_INDEX = {"position"}
+# PyTorch has no such functions. Tested in tests/python/nn/test_quantize.py.
+NEED_CODES = {"dequantize", "quantized_linear"}
 
 
 def ops_named_in_python():
@@ -26,7 +28,7 @@ def ops_named_in_python():
     )
     pattern = re.compile(r'(?:\bops\.|\b_unary\("|\b_binary\(")(\w+)')
     names = {name for path in sources for name in pattern.findall(path.read_text())}
-    return (names & set(dir(_C.ops))) - NEED_SEVERAL_GPUS - NEED_A_PENDING_INDEX
+    return (names & set(dir(_C.ops))) - NEED_SEVERAL_GPUS - NEED_A_PENDING_INDEX - NEED_CODES
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lamina import _core
+from lamina._core import _types
 from lamina._core._hooks import RemovableHandle
 from lamina._core._tensor import Tensor
 from lamina.autograd import no_grad
@@ -38,6 +39,19 @@ class _WithoutModule:
 
     def __call__(self, module: object, *args: Any) -> None:
         self._hook(*args)
+
+
+def _advice_to_quantize(state_dict: Mapping[str, Any], keys: _IncompatibleKeys) -> list[str]:
+    """An error if the state has the codes of a weight that the model has not quantized."""
+    layers = [key.removesuffix("weight") for key in keys.missing_keys if key.endswith("weight")]
+    found = [key for layer in layers if (key := layer + "quantized.codes") in state_dict]
+    if not found:
+        return []
+    is_int4 = any(state_dict[key].dtype == _types.uint8 for key in found)
+    return [
+        f"The checkpoint has quantized weights, such as {found[0]}, where the model has plain "
+        f'ones; call lamina.quantize(model, "{"int4" if is_int4 else "int8"}") before loading.'
+    ]
 
 
 class Stateful:
@@ -229,6 +243,7 @@ class Stateful:
                 hook(module, keys)
 
         load(self, OrderedDict(state_dict), "")
+        errors += _advice_to_quantize(state_dict, keys)
         for kind, listed in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
             if strict and listed:
                 quoted = ", ".join(f'"{key}"' for key in listed)
