@@ -3,6 +3,7 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
 #include "ir/dialect/memory_attrs.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/layout.h"
@@ -107,7 +108,9 @@ class LayoutAssigner {
   Preference Of(mlir::Value value) const { return preferences_.lookup(value); }
 
   void Assign(mlir::Value result, const Shape& shape, Preference preference) {
-    if (result.getDefiningOp()->getNumResults() == 1) {
+    if (result.getDefiningOp()->getNumResults() == 1 ||
+        (ir::DefiningOp(result, OpKind::kLibrary) &&
+         mlir::cast<mlir::OpResult>(result).getResultNumber() == 0)) {
       ir::SetPreferredOrder(result.getDefiningOp(), OrderOf(shape, preference));
     }
     preferences_[result] = std::move(preference);
@@ -135,14 +138,48 @@ class LayoutAssigner {
       case OpKind::kCollective:
         return RowMajor(shape);
       case OpKind::kLibrary:
-        if (&op.getDef() == &ir::kStackedWeightGradients) return RowMajor(shape);
-        if (&op.getDef() != &ir::kGemm)
-          return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
-        TransposeOnce(op);
-        return RowMajor(shape);
+        return ThroughContraction(op, shape);
       default:
         return Preference(shape.size());
     }
+  }
+
+  // The order of an output that a few elementwise ops make of the value, as a cast or an update
+  // does.
+  std::optional<Dims> WantedDownstream(mlir::Value value) const {
+    constexpr int kMostOps = 12;
+    for (int distance = 0; distance < kMostOps; ++distance) {
+      if (const auto wanted = wanted_.find(value); wanted != wanted_.end()) return wanted->second;
+      const auto users = value.getUsers();
+      const auto next = llvm::find_if(users, [&](mlir::Operation* user) {
+        return user->getNumResults() == 1 &&
+               ir::DefiningOp(user->getResult(0), OpKind::kElementwise) &&
+               ir::TypeOf(user->getResult(0)).shape == ir::TypeOf(value).shape;
+      });
+      if (next == users.end()) break;
+      value = (*next)->getResult(0);
+    }
+    return std::nullopt;
+  }
+
+  Preference ThroughContraction(ir::ApplyOp op, const Shape& shape) {
+    const ir::OpDef* def = &op.getDef();
+    if (def == &ir::kConvolutionWeightGradient &&
+        !ir::TypeOf(op.getResult(0)).device.value_or(Device{}).is_cuda()) {
+      if (const std::optional<Dims> order = WantedDownstream(op.getResult(0)))
+        return Dense(shape, *order);
+    }
+    if (def == &ir::kConvolution || def == &ir::kConvolutionInputGradient ||
+        def == &ir::kConvolutionWeightGradient)
+      return Dense(shape, ir::ChannelsLastOrder(std::ssize(shape)));
+    if (def == &ir::kBlockedAttention || def == &ir::kBlockedAttentionGradient) {
+      // The heads are usually about to be joined.
+      const Dims order = ir::PreferredOrder(op.getOperand(0));
+      const bool has_heads_inside = llvm::find(order, 2) < llvm::find(order, 1);
+      return has_heads_inside ? Dense(shape, {0, 2, 1, 3}) : RowMajor(shape);
+    }
+    if (def == &ir::kGemm) TransposeOnce(op);
+    return RowMajor(shape);
   }
 
   // Among equals, row-major order yields: it is only a default, and any other was asked for.

@@ -1,5 +1,6 @@
 #include "ir/dialect/conversions.h"
 #include "ir/dialect/ir_builder.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/complex.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/library.h"
@@ -13,17 +14,26 @@ enum class Treatment : uint8_t { kKeep, kWiden, kExpand, kSplit };
 
 Treatment ForLibrary(const ir::Signature& op) {
   const DType dtype = op.type(0).dtype;
-  const bool has_empty =
-      llvm::any_of(op.types(), [](const auto* type) { return type->is_empty(); });
-  if (has_empty || !IsFloat(dtype)) return Treatment::kExpand;
+  if (llvm::any_of(op.types(), [](const auto* type) { return type->is_empty(); }))
+    return Treatment::kExpand;
   const bool is_cuda = op.device().value_or(Device{}).is_cuda();
+  if (!IsFloat(dtype))
+    return !is_cuda && IsInteger(dtype) && ItemSize(dtype) == 1 ? Treatment::kKeep
+                                                                : Treatment::kExpand;
+  if (&op.op() == &ir::kBlockedAttention || &op.op() == &ir::kBlockedAttentionGradient)
+    return is_cuda ? Treatment::kExpand : Treatment::kKeep;
+  if (&op.op() == &ir::kRecurrence || &op.op() == &ir::kRecurrenceGradient)
+    return !is_cuda && dtype == DType::kFloat32 ? Treatment::kKeep : Treatment::kExpand;
+  if (&op.op() == &ir::kQuantizedGemm) {
+    const auto is_read = [](const auto* type) {
+      return !IsFloat8(type->dtype) && type->dtype != DType::kFloat64;
+    };
+    return !is_cuda && llvm::all_of(op.types(), is_read) ? Treatment::kKeep : Treatment::kExpand;
+  }
   // cuDNN has no such call, and narrow groups of all runs together fill more lanes.
   if (&op.op() == &ir::kStackedWeightGradients && (is_cuda || op.Int("groups") != 1))
     return Treatment::kExpand;
-  if (IsFloat8(dtype)) return Treatment::kWiden;
-  if (is_cuda || dtype == DType::kFloat32) return Treatment::kKeep;
-  // oneDNN has half types on few processors, and f64 on none.
-  return IsHalf(dtype) ? Treatment::kWiden : Treatment::kExpand;
+  return IsFloat8(dtype) ? Treatment::kWiden : Treatment::kKeep;
 }
 
 // Builds primitives only, by expanding whatever else it is given.

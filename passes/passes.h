@@ -63,8 +63,17 @@ void IsolateReads(mlir::func::FuncOp graph);
 // transpose. Only speed depends on these choices.
 void AssignLayouts(mlir::func::FuncOp graph);
 
+// Lets a contraction on the CPU cast its own weight and bias, as it packs them:
+//   gemm(x, view(cast(w)))  =>  casting_gemm(x, view(w))
+// Only for a float32 argument, which is in memory anyway. No bit of a result changes.
+void FuseCasts(mlir::func::FuncOp graph);
+
 // Groups all loop ops into `lamina.fusion`. Needs simplified primitives. Views remain outside only
 // where an op that takes strides, such as a library call, reads through them.
 void Fuse(mlir::func::FuncOp graph);
+
+// Moves a contraction on the CPU down past small fusions and its siblings, to just before the one
+// that reads its result. That one can then be its epilogue; see codegen/plan/epilogues.h.
+void SinkContractions(mlir::func::FuncOp graph);
 
 }  // namespace lamina::passes

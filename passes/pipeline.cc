@@ -39,7 +39,9 @@ constexpr PassInfo kPipeline[] = {
     {"insert-fallback", "Turn work that has no kernel into host calls", InsertFallback},
     {"isolate-reads", "Copy the slices that outlive a write to their tensor", IsolateReads},
     {"assign-layouts", "Choose the order of dimensions in memory", AssignLayouts},
+    {"fuse-casts", "Let contractions cast their own weights", FuseCasts},
     {"fuse", "Group loop ops into kernels", Fuse},
+    {"sink-contractions", "Put each contraction just before its epilogue", SinkContractions},
 };
 constexpr PassInfo kExpandLibraryCalls = {
     "expand-library-calls", "Decompose, and expand matmul and convolution too", ExpandLibraryCalls};

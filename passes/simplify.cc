@@ -3,6 +3,7 @@
 // the original. They also iterate to a fixed point, where one walk in program order is enough.
 #include <unordered_set>
 
+#include "ir/dialect/conversions.h"
 #include "ir/dialect/dialect.h"
 #include "ir/ops/creation.h"
 #include "mlir/IR/PatternMatch.h"
@@ -120,7 +121,7 @@ class Simplifier : mlir::RewriterBase::Listener {
     if (is_new) return;
     // Work is often repeated in order to save memory, as in activation checkpointing.
     const auto pairs = llvm::zip(op->getResults(), (*first)->getResults());
-    if (!llvm::all_of(pairs, [&](auto pair) {
+    if (!MayKeepCopy(*first) || !llvm::all_of(pairs, [&](auto pair) {
           return budget_.TryReplace(std::get<0>(pair), mlir::Value(std::get<1>(pair)), position_);
         })) {
       for (const auto [own, earlier] : pairs) numbering_.NoteEqual(own, earlier);
@@ -129,6 +130,16 @@ class Simplifier : mlir::RewriterBase::Listener {
       return;
     }
     rewriter_.replaceOp(op, (*first)->getResults());
+  }
+
+  // A reshape of a transposed tensor is likely to become a copy, which the budget knows nothing of.
+  bool MayKeepCopy(mlir::Operation* op) {
+    ir::ApplyOp reshape =
+        op->getNumResults() == 1 ? ir::DefiningOp(op->getResult(0), OpKind::kReshape) : nullptr;
+    ir::ApplyOp view = reshape ? ir::DefiningOp(reshape.getOperand(0), OpKind::kView) : nullptr;
+    return !view || std::ranges::is_sorted(ir::OpSignature(view)->Ints("axes")) ||
+           budget_.TryReserve(EstimateBytes(op->getResult(0)), std::max(budget_.PositionOf(op), 1),
+                              position_);
   }
 
   mlir::Block& block_;

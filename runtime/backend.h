@@ -43,6 +43,7 @@ struct BoundLaunch {
   std::array<int64_t, 3> grid = {1, 1, 1};
   std::array<int64_t, 3> block = {1, 1, 1};
   int64_t grain = 1;
+  int64_t pieces = 0;
 };
 
 // A kernel image, loaded on one device.
@@ -51,6 +52,8 @@ class LoadedKernel {
   virtual ~LoadedKernel() = default;
   virtual void Run(const BoundLaunch& launch, std::span<const uint64_t> words,
                    Stream& stream) const = 0;
+  // Null on a GPU.
+  virtual HostEntry host_entry(const BoundLaunch& /*launch*/) const { return nullptr; }
 };
 
 // Work in numbered parts that was recorded once and can be enqueued again with one call, such as a

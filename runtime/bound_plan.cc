@@ -1,12 +1,14 @@
 #include "runtime/bound_plan.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <string_view>
 #include <utility>
 
 #include "runtime/arena.h"
 #include "runtime/checks.h"
+#include "runtime/waves.h"
 
 namespace lamina::runtime {
 namespace {
@@ -61,6 +63,7 @@ class Binder {
     for (const Step& step : plan.steps) {
       starts.push_back(Now());
       const Site site = {scope, step.device, step.location.empty() ? location : step.location};
+      ++step_count_;
       name_ = step.name;
       location_ = site.location;
       std::visit([&](const auto& work) { Add(work, site); }, step.work);
@@ -79,7 +82,10 @@ class Binder {
     return {commands.begin(), commands.end()};
   }
 
-  BoundPlan Finish() {
+  BoundPlan Finish(const std::vector<int>& safepoints, int first_effect) {
+    bound_.safepoints = safepoints;
+    bound_.first_effect = first_effect;
+    AddStretches();
     std::vector<ArenaLayout> layouts;
     for (size_t device = 0; device < bound_.devices.size(); ++device) {
       layouts.push_back(LayOutArena(ranges_[device], LendersOn(bound_.devices[device].device)));
@@ -112,6 +118,30 @@ class Binder {
   };
 
   Progress Now() const { return {static_cast<int>(bound_.commands.size()), bound_.kernel_count}; }
+
+  void AddStretches() {
+    std::vector<int> borders = bound_.safepoints;
+    borders.push_back(bound_.first_effect);
+    for (const Command& command : bound_.commands) {
+      if (const auto* jump = std::get_if<JumpCommand>(&command.work))
+        borders.push_back(jump->target);
+    }
+    bound_.stretches = FindStretches(bound_, externals_, std::move(borders));
+    if (bound_.stretches.empty()) return;
+    std::vector<const Stretch*> around(bound_.commands.size());
+    for (const Stretch& stretch : bound_.stretches) {
+      bound_.commands[stretch.begin].stretch = static_cast<int>(&stretch - bound_.stretches.data());
+      std::fill(around.begin() + stretch.begin, around.begin() + stretch.end, &stretch);
+    }
+    for (LiveRange& range : std::views::join(ranges_)) {
+      if (range.bytes == 0) continue;
+      if (around[range.first] != nullptr) range.first = around[range.first]->begin;
+      if (around[range.last] != nullptr) range.last = around[range.last]->end - 1;
+    }
+    for (int& first : first_uses_) {
+      if (first != kNever && around[first] != nullptr) first = around[first]->begin;
+    }
+  }
 
   // One for each external buffer. The caller may use its outputs during a loop, so loans end there.
   std::vector<Lender> LendersOn(Device device) const {
@@ -160,19 +190,43 @@ class Binder {
       bound_.number_count = std::max(bound_.number_count, number + 1);
     }
     for (const Size size : image.size_arguments) words.push_back(Constant(size.Evaluate(symbols)));
+    std::vector<int> written = step.written;
     if (image.scratch_bytes != 0) {
+      written.push_back(static_cast<int>(words.size()));
       words.push_back(NewTemporary(site.device, image.scratch_bytes.Evaluate(symbols)));
     }
     if (image.has_checks) {
       words.push_back({Base::kStatus, IndexOf(site.device)});
       words.push_back(Constant(RegisterChecks(step.checks, site.location)));
     }
-    Emit(site.device, std::move(command), words);
+    const bool follows =
+        step.follows == KernelStep::Follows::kByBlocks ||
+        (step.follows == KernelStep::Follows::kByPieces && command.launches.front().pieces > 1);
+    if (follows && awaits_epilogue_ == step_count_ - 1)
+      return AddEpilogue(std::move(command), words, written);
+    Emit(site.device, std::move(command), words, std::move(written));
     ++bound_.kernel_count;
   }
 
+  void AddEpilogue(KernelCommand kernel, const Words& own, const std::vector<int>& written) {
+    Command host = std::move(bound_.commands.back());
+    bound_.commands.pop_back();
+    Words words(bound_.words.begin() + host.first_word, bound_.words.end());
+    bound_.words.resize(host.first_word);
+    for (const int word : written) host.written.push_back(host.word_count + word);
+    words.append(own.begin(), own.end());
+    std::get<LibraryCommand>(host.work).epilogue = std::move(kernel);
+    name_ = Str(host.name, "_", name_);
+    location_ = host.location;
+    Emit(bound_.devices[host.device].device, std::move(host.work), words, std::move(host.written));
+    bound_.commands.back().new_bytes += host.new_bytes;
+  }
+
   void Add(const LibraryStep& step, const Site& site) {
-    LibraryCall call = {.op = step.op, .geometry = step.geometry};
+    LibraryCall call = {.op = step.op,
+                        .geometry = step.geometry,
+                        .attention = step.attention,
+                        .recurrence = step.recurrence};
     Words words;
     bool has_empty_tensor = false;
     for (const TensorRef& tensor : step.tensors) {
@@ -180,7 +234,8 @@ class Binder {
       words.push_back(Locate(tensor.address, site));
       has_empty_tensor |= call.tensors.back().sizes.contains(0);
     }
-    if (call.tensors.back().sizes.contains(0)) return;
+    const auto is_empty = [](const TensorLayout& tensor) { return tensor.sizes.contains(0); };
+    if (std::ranges::all_of(std::span(call.tensors).last(step.result_count), is_empty)) return;
 
     auto plan = has_empty_tensor ? nullptr : GetBackend(site.device).Prepare(call);
     if (plan == nullptr) {
@@ -189,8 +244,21 @@ class Binder {
       AddPlan(step.fallback(), std::move(words), site.location);
       return;
     }
+    LibraryCommand command = {plan, static_cast<int>(words.size())};
+    if (plan->prepares_weights() && words[1].base == Base::kExternal) {
+      command.weight = static_cast<int>(bound_.weights.size());
+      bound_.weights.push_back(words[1].index);
+    }
+    if (plan->takes_epilogue()) {
+      awaits_epilogue_ = step_count_;
+      const Dims& sizes = call.tensors.back().sizes;
+      command.columns = step.op == LibraryOp::kMatmul ? sizes.back() : sizes[1];
+      command.rows = Product(step.tensors.back().sizes).Evaluate(symbols_) / command.columns;
+    }
     words.push_back(NewTemporary(site.device, plan->workspace_bytes()));
-    Emit(site.device, LibraryCommand{std::move(plan)}, words);
+    std::vector<int> written(step.result_count + 1);
+    std::iota(written.begin(), written.end(), command.tensor_count - step.result_count);
+    Emit(site.device, std::move(command), words, std::move(written));
     ++bound_.kernel_count;
   }
 
@@ -260,7 +328,9 @@ class Binder {
     SmallVector<BoundLaunch, 1> launches;
     for (int index = 0; index < std::ssize(image.launches); ++index) {
       const Launch& launch = image.launches[index];
-      BoundLaunch bound = {.index = index, .grain = launch.grain.Evaluate(symbols)};
+      BoundLaunch bound = {.index = index,
+                           .grain = launch.grain.Evaluate(symbols),
+                           .pieces = launch.pieces.Evaluate(symbols)};
       for (size_t axis = 0; axis < bound.grid.size(); ++axis) {
         bound.grid[axis] = launch.grid[axis].Evaluate(symbols);
         bound.block[axis] = launch.block[axis].Evaluate(symbols);
@@ -276,7 +346,7 @@ class Binder {
     Emit(to_device, CopyCommand{to_device, from_device, bytes}, {to, from});
   }
 
-  void Emit(Device device, Command::Work work, const Words& words) {
+  void Emit(Device device, Command::Work work, const Words& words, std::vector<int> written = {}) {
     const int now = static_cast<int>(bound_.commands.size());
     int64_t new_bytes = 0;
     for (const Word& word : words) {
@@ -297,7 +367,8 @@ class Binder {
                                .work = std::move(work),
                                .name = name_,
                                .location = location_,
-                               .new_bytes = new_bytes});
+                               .new_bytes = new_bytes,
+                               .written = std::move(written)});
     bound_.words.insert(bound_.words.end(), words.begin(), words.end());
   }
 
@@ -332,7 +403,9 @@ class Binder {
   std::span<const int64_t> symbols_;
   std::vector<int> first_uses_;  // The first command that names each of `externals_`.
   int first_loop_ = kNever;
-  std::string name_;  // Of the step that is being added.
+  int step_count_ = 0;
+  int awaits_epilogue_ = kNever;  // A value of that.
+  std::string name_;              // Of the step that is being added.
   std::string location_;
   BoundPlan bound_;
   std::vector<Temporary> temporaries_;
@@ -346,10 +419,11 @@ BoundPlan Bind(const Plan& plan, std::span<const int64_t> symbols) {
   for (int i = 0; i < plan.external_count; ++i) externals[i] = {Base::kExternal, i};
   Binder binder(std::span(plan.buffers).first(plan.external_count), symbols);
   const std::vector<int> starts = binder.AddPlan(plan, std::move(externals), "");
-  BoundPlan bound = binder.Finish();
+  std::vector<int> safepoints;
+  safepoints.reserve(plan.safepoints.size());
+  for (const int step : plan.safepoints) safepoints.push_back(starts.at(step));
+  BoundPlan bound = binder.Finish(safepoints, starts.at(plan.first_effect));
   bound.external_count = plan.external_count;
-  for (const int step : plan.safepoints) bound.safepoints.push_back(starts.at(step));
-  bound.first_effect = starts.at(plan.first_effect);
   return bound;
 }
 

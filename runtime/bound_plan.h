@@ -37,9 +37,15 @@ struct KernelCommand {
   bool synchronize = false;  // To raise a failed check before the next command.
 };
 
-// Its words are the tensors and then the workspace.
+// Its words are the tensors, the workspace, and those of its epilogue.
 struct LibraryCommand {
   std::shared_ptr<const LibraryPlan> plan;
+  int tensor_count = 0;
+  std::optional<int> weight;  // Into `BoundPlan::weights`.
+  // Its first launch goes along with the call, and any others come after.
+  std::optional<KernelCommand> epilogue;
+  int64_t rows = 0;  // Of the result, as an epilogue sees it.
+  int64_t columns = 0;
 };
 
 // Its words are the destination and then the source.
@@ -92,6 +98,27 @@ struct Command {
   std::string name;
   std::string location;
   int64_t new_bytes = 0;
+  std::vector<int> written;  // Which of its words a kernel or a library call writes to.
+  int stretch = -1;          // The one that it starts, in `BoundPlan::stretches`.
+};
+
+// Commands that do not depend on each other, and share one launch on the CPU's threads.
+struct Wave {
+  // Some units of a kernel's only launch, or some parts of a library call.
+  struct Share {
+    int command = 0;
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+  std::vector<std::vector<Share>> lanes;  // One for each thread, or none.
+  std::vector<int> alone;                 // These follow, one after another.
+};
+
+// Consecutive commands that can be run as waves instead; see waves.h.
+struct Stretch {
+  int begin = 0;
+  int end = 0;
+  std::vector<Wave> waves;
 };
 
 struct BoundDevice {
@@ -103,7 +130,9 @@ struct BoundDevice {
 struct BoundPlan {
   std::vector<BoundDevice> devices;
   std::vector<Command> commands;
+  std::vector<Stretch> stretches;
   std::vector<Word> words;
+  std::vector<int> weights;  // As in `Executable`.
   int external_count = 0;
   int number_count = 0;
   int kernel_count = 0;  // Kernel and library commands.

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "runtime/arena.h"
@@ -17,7 +18,9 @@
 #include "runtime/distributed/pending.h"
 #include "runtime/graph_launcher.h"
 #include "runtime/interrupt.h"
+#include "runtime/library_command.h"
 #include "runtime/profiler.h"
+#include "runtime/thread_pool.h"
 
 namespace lamina::runtime {
 namespace {
@@ -31,8 +34,9 @@ void* ToPointer(uint64_t word) { return std::bit_cast<void*>(word); }
 // The state of one run, all of it on the stack.
 class Runner {
  public:
-  Runner(const BoundPlan& plan, std::span<void* const> externals, std::span<const uint64_t> numbers)
-      : plan_(plan), externals_(externals), numbers_(numbers) {
+  Runner(const BoundPlan& plan, std::span<void* const> externals, std::span<const uint64_t> numbers,
+         Prepared prepared)
+      : plan_(plan), externals_(externals), numbers_(numbers), prepared_(prepared) {
     Require(
         std::ssize(externals) >= plan.external_count && std::ssize(numbers) >= plan.number_count,
         ErrorKind::kInternal, "a plan takes ", plan.external_count, " buffers and ",
@@ -90,6 +94,8 @@ class Runner {
   }
 
  private:
+  using Words = SmallVector<uint64_t, 512>;  // A GPU kernel can take no more.
+
   struct DeviceState {
     Stream* stream;
     void* memory;  // Holds the arena, at its first aligned address.
@@ -101,9 +107,36 @@ class Runner {
 
   void EnqueueNext() {
     const Command& command = plan_.commands[next_++];
+    // A profile shows the commands one by one.
+    if (command.stretch >= 0 && !IsProfiling()) return RunInWaves(plan_.stretches[command.stretch]);
     Stream& stream = *devices_[command.device].stream;
     const Profiled profiled(plan_, command, externals_, stream);
     EnqueueCommand(command, stream);
+  }
+
+  void RunInWaves(const Stretch& stretch) {
+    for (const Wave& wave : stretch.waves) {
+      ParallelFor(std::ssize(wave.lanes), 1, [&](int64_t begin, int64_t end) {
+        for (const Wave::Share& share :
+             std::views::join(std::span(wave.lanes).subspan(begin, end - begin)))
+          RunShare(share);
+      });
+      for (const int index : wave.alone)
+        EnqueueCommand(plan_.commands[index], *devices_[plan_.commands[index].device].stream);
+    }
+    next_ = stretch.end;
+  }
+
+  void RunShare(const Wave::Share& share) const {
+    const Command& command = plan_.commands[share.command];
+    Words words;
+    Resolve(command, words);
+    if (const auto* kernel = std::get_if<KernelCommand>(&command.work))
+      return kernel->kernel->host_entry(kernel->launches.front())(words.begin(), share.begin,
+                                                                  share.end, 0, kAllColumns);
+    const auto& call = std::get<LibraryCommand>(command.work);
+    for (int64_t part = share.begin; part < share.end; ++part)
+      runtime::Enqueue(call, words, PreparedFor(call), *devices_[command.device].stream, part);
   }
 
   // Those before the current command.
@@ -131,12 +164,20 @@ class Runner {
     return (std::bit_cast<uint64_t>(device.memory) + kArenaAlignment - 1) & -kArenaAlignment;
   }
 
+  void Resolve(const Command& command, Words& words) const {
+    words.clear();
+    for (const Word& word : std::span(plan_.words).subspan(command.first_word, command.word_count))
+      words.push_back(BaseOf(word) + word.offset);
+  }
+
+  PreparedWeights* PreparedFor(const LibraryCommand& command) const {
+    return command.weight && *command.weight < std::ssize(prepared_)
+               ? prepared_[*command.weight].get()
+               : nullptr;
+  }
+
   void EnqueueCommand(const Command& command, Stream& stream) {
-    words_.clear();
-    for (const Word& word :
-         std::span(plan_.words).subspan(command.first_word, command.word_count)) {
-      words_.push_back(BaseOf(word) + word.offset);
-    }
+    Resolve(command, words_);
     std::visit([&](const auto& work) { Enqueue(work, stream); }, command.work);
   }
 
@@ -146,9 +187,7 @@ class Runner {
   }
 
   void Enqueue(const LibraryCommand& command, Stream& stream) const {
-    SmallVector<void*> tensors;
-    for (size_t i = 0; i + 1 < words_.size(); ++i) tensors.push_back(ToPointer(words_[i]));
-    command.plan->Run(tensors, ToPointer(words_.back()), stream);
+    runtime::Enqueue(command, words_, PreparedFor(command), stream);
   }
 
   void Enqueue(const CopyCommand& command, Stream& /*stream*/) const {
@@ -203,9 +242,10 @@ class Runner {
   std::optional<Clock::time_point> next_pause_;  // Set once a loop has repeated.
   std::span<void* const> externals_;
   std::span<const uint64_t> numbers_;
+  Prepared prepared_;
   SmallVector<DeviceState, 4> devices_;
   std::map<int, std::unique_ptr<distributed::Pending>> collectives_;  // By slot.
-  SmallVector<uint64_t, 512> words_;  // Of the current command; a GPU kernel can take no more.
+  Words words_;                                                       // Of the current command.
 };
 
 // A bound plan, for one value of `Backend::library_settings`.
@@ -249,6 +289,9 @@ class Executable::Binding {
     return others_.emplace_back(*source_, symbols_, settings);
   }
 
+  // Only the CPU has any, so all variants agree.
+  std::span<const int> weights() const { return first_.plan.weights; }
+
  private:
   uint32_t CurrentSettings() const { return device_ ? GetBackend(*device_).library_settings() : 0; }
 
@@ -266,9 +309,10 @@ Executable::Executable(std::shared_ptr<const Plan> plan, std::span<const int64_t
 
 Executable::~Executable() = default;
 
-void Executable::Run(std::span<void* const> externals, std::span<const uint64_t> numbers) const {
+void Executable::Run(std::span<void* const> externals, std::span<const uint64_t> numbers,
+                     Prepared prepared) const {
   const Variant& variant = binding_->Current();
-  Runner runner(variant.plan, externals, numbers);
+  Runner runner(variant.plan, externals, numbers, prepared);
   runner.AcquireDevices();
   if (variant.graph_launcher == nullptr || !runner.TryLaunchGraph(*variant.graph_launcher))
     runner.EnqueueCommands();
@@ -276,10 +320,10 @@ void Executable::Run(std::span<void* const> externals, std::span<const uint64_t>
 }
 
 std::optional<Stop> Executable::TryRun(std::span<void* const> externals,
-                                       std::span<const uint64_t> numbers,
-                                       const Pause& pause) const {
+                                       std::span<const uint64_t> numbers, const Pause& pause,
+                                       Prepared prepared) const {
   const Variant& variant = binding_->Current();
-  Runner runner(variant.plan, externals, numbers);
+  Runner runner(variant.plan, externals, numbers, prepared);
   runner.AcquireDevices();
   if (variant.graph_launcher == nullptr || !runner.TryLaunchGraph(*variant.graph_launcher)) {
     if (std::optional<Stop> stop = runner.EnqueueUntilStopped(pause)) return stop;
@@ -287,6 +331,8 @@ std::optional<Stop> Executable::TryRun(std::span<void* const> externals,
   Count(Counter::kKernelsLaunched, runner.kernel_count());
   return std::nullopt;
 }
+
+std::span<const int> Executable::weights() const { return binding_->weights(); }
 
 int64_t Executable::arena_bytes() const {
   int64_t bytes = 0;

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "runtime/plan.h"
+#include "runtime/prepared_weights.h"
 
 namespace lamina::runtime {
 
@@ -20,6 +21,10 @@ struct Stop {
 
 // Called between the iterations of a loop, with the number of safepoints passed.
 using Pause = std::function<void(int safepoints)>;
+
+// One for each of `Executable::weights`, or none at all. Each is null unless the memory of that
+// buffer has not changed since the object was made, and the run does not write to it.
+using Prepared = std::span<const std::shared_ptr<PreparedWeights>>;
 
 // A plan with a value for each of its symbols: temporaries are laid out, kernels loaded, launch
 // sizes evaluated and library calls prepared, all once. A change of the libraries' settings, such
@@ -36,13 +41,17 @@ class Executable {
   //
   // A failed check throws the step's `CheckMessage`: on the CPU before the next step starts, and on
   // a GPU from the stream's next `Synchronize`. Loops poll the interrupt check.
-  void Run(std::span<void* const> externals, std::span<const uint64_t> numbers) const;
+  void Run(std::span<void* const> externals, std::span<const uint64_t> numbers,
+           Prepared prepared = {}) const;
 
   // As `Run`, but returns what a step throws. It throws only while nothing has happened: if memory
   // runs out, or from the interrupt check, which it polls until the plan's first effect. Loops call
   // `pause` in place of that check, about every 20 ms, and stop if it throws.
   std::optional<Stop> TryRun(std::span<void* const> externals, std::span<const uint64_t> numbers,
-                             const Pause& pause) const;
+                             const Pause& pause, Prepared prepared = {}) const;
+
+  // The external buffers that a library call would rather read in a form of its own.
+  std::span<const int> weights() const;
 
   // The memory that one run takes for temporaries, scratch and workspaces.
   int64_t arena_bytes() const;

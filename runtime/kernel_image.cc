@@ -14,6 +14,7 @@ std::string Serialize(const KernelImage& image) {
     for (const Size extent : launch.grid) out.Expression(extent);
     for (const Size extent : launch.block) out.Expression(extent);
     out.Expression(launch.grain);
+    out.Expression(launch.pieces);
   }
   out.Integer(image.size_arguments.size());
   for (const Size argument : image.size_arguments) out.Expression(argument);
@@ -33,6 +34,7 @@ KernelImage DeserializeKernelImage(std::string_view bytes) {
     for (Size& extent : launch.grid) extent = in.Expression();
     for (Size& extent : launch.block) extent = in.Expression();
     launch.grain = in.Expression();
+    launch.pieces = in.Expression();
   }
   for (uint64_t left = in.Integer(); left > 0; --left) {
     image.size_arguments.push_back(in.Expression());

@@ -28,6 +28,9 @@ struct Launch {
   std::array<Size, 3> block = {1, 1, 1};
   // CPU only: the fewest units that are worth handing to another thread.
   Size grain = 1;
+  // CPU only. If not 0, the units are this many equal runs, and run p reads only piece p of the
+  // rows of a long reduction. Each piece but the last ones has rows / pieces of them, rounded up.
+  Size pieces = 0;
 };
 
 // Every entry point takes the same list of 64-bit words:
@@ -48,8 +51,11 @@ struct KernelImage {
   bool has_checks = false;
 };
 
-// Does the units of work from `begin` up to `end`.
-using HostEntry = void (*)(const uint64_t* words, int64_t begin, int64_t end);
+// Does the units of work from `begin` up to `end`. Those of an epilogue are rows, of which it does
+// the given columns, as far as they exist. Other kernels ignore these.
+using HostEntry = void (*)(const uint64_t* words, int64_t begin, int64_t end, int64_t first_column,
+                           int64_t end_column);
+inline constexpr int64_t kAllColumns = INT64_MAX;
 
 // The format of the disk cache. `Deserialize` throws on anything that `Serialize` did not write.
 std::string Serialize(const KernelImage& image);

@@ -24,6 +24,9 @@ struct Buffer {
   Device device;
   // Of a temporary. Or of a new output, which temporaries may borrow until a step first names it.
   Size bytes = 0;
+  // Of an output that existed before the run: the inputs that may show its memory.
+  bool overwrites = false;
+  std::vector<int> overlaps;
 };
 
 struct Address {
@@ -50,6 +53,14 @@ struct KernelStep {
   std::vector<int> numbers;  // Indices into the numbers of a run.
   Shape symbols;             // The value of each of the kernel's own symbols.
   std::vector<CheckMessage> checks;
+  std::vector<int> written;  // Indices into `buffers`.
+  // How it may run along with the library step before it, none of whose operands it writes to.
+  enum class Follows : uint8_t {
+    kNot,
+    kByBlocks,  // It is an `Epilogue`.
+    kByPieces,  // It reduces over the rows of that step's result; see `Launch::pieces`.
+  };
+  Follows follows = Follows::kNot;
 };
 
 struct Plan;
@@ -61,6 +72,9 @@ struct LibraryStep {
   // Compiles the same work from generated kernels, for when the library refuses a binding. That
   // plan has this one's symbols, and one external buffer for each of `tensors`, at its address.
   std::function<Plan()> fallback;
+  AttentionForm attention;
+  RecurrenceForm recurrence;
+  int result_count = 1;
 };
 
 // The two buffers may be on different devices.

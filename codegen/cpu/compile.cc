@@ -55,7 +55,10 @@ void AddSplitKernel(KernelModule& module, const SplitReduction& split, int vecto
     // The piece axis comes before the others.
     const CpuSchedule schedule =
         ChooseSchedule(split.partial, split.phases, vector_axis + 1, processor);
-    return EmitCpuEntry(module, split.partial, split.phases, schedule, &split);
+    runtime::Launch launch = EmitCpuEntry(module, split.partial, split.phases, schedule, &split);
+    if (!split.partial.axes[vector_axis + 1].sequential)
+      launch.pieces = split.partial.axes[kPieceAxis].extent;
+    return launch;
   });
   AddCombining(module, split.combine, split.combines, processor);
 }

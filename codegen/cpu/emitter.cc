@@ -88,6 +88,12 @@ class CpuEmitter {
     };
     if (HasColumnSums(kernel_))
       return loops_.ForPoints(top, nest.axes, units, [&](Strip& piece) { EmitPieceOfRows(piece); });
+    if (kernel_.is_epilogue) {
+      const Range given = module_.Columns();
+      const Range columns = {given.begin, b_.Least(given.end, module_.Index(Extent(vector_axis_)))};
+      return loops_.ForPoints(top, nest.axes, units,
+                              [&](Strip& row) { loops_.ForStrips(row, columns, emit_rows); });
+    }
     if (schedule_.order == Order::kOneStrip) return strips_outermost(units);
     if (schedule_.order == Order::kTiled) {
       return loops_.ForBlocks(units, kRowsPerTile, strips_outermost);

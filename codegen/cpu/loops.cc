@@ -110,7 +110,7 @@ void Loops::ForStrips(const Strip& outer, Range positions, function_ref<void(Str
     });
   };
 
-  if (extent.is_static() && !schedule_.always_masked) {
+  if (extent.is_static() && !schedule_.always_masked && !kernel_.is_epilogue) {
     const int64_t end = extent.value();
     const int64_t tail = end / width * width;
     if (tail == end) return whole_strips(positions.end);
@@ -124,7 +124,8 @@ void Loops::ForStrips(const Strip& outer, Range positions, function_ref<void(Str
 
   Value* tail = positions.begin;
   if (!schedule_.always_masked) {
-    tail = b_.CreateAnd(positions.end, b_.getInt64(-width));
+    Value* whole = b_.CreateAnd(b_.CreateSub(positions.end, positions.begin), b_.getInt64(-width));
+    tail = b_.CreateAdd(positions.begin, whole);
     whole_strips(tail);
   }
   const int lanes = schedule_.register_lanes;

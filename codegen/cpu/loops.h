@@ -43,7 +43,8 @@ class Loops {
 
   void ForPositions(const Strip& outer, int axis, Range positions,
                     function_ref<void(Strip&)> body) const;
-  // Binds the vector axis. `positions` starts at a whole strip, and ends at one or with the axis.
+  // Binds the vector axis. Except in an epilogue, `positions` starts at a whole strip, and ends at
+  // one or with the axis.
   void ForStrips(const Strip& outer, Range positions, function_ref<void(Strip&)> body) const;
   // Cuts a range into blocks of at most `size`.
   void ForBlocks(Range range, int64_t size, function_ref<void(Range)> body) const;

@@ -237,6 +237,8 @@ void Vectorize(const Kernel& kernel, const Phases& phases, const Processor& proc
   if (axis.sequential) {
     schedule.sequential = Without(schedule.sequential, vector_axis);
     schedule.sequential.push_back(vector_axis);
+  } else if (kernel.is_epilogue) {
+    schedule.parallel = Without(schedule.parallel, vector_axis);
   } else {
     ChooseOrder(kernel, body, schedule);
     schedule.band_length = BandLength(kernel, phases, schedule);
@@ -259,6 +261,7 @@ int64_t PointsPerThread(const Kernel& kernel, const Phases& phases, const CpuSch
 }  // namespace
 
 int ChooseVectorAxis(const Kernel& kernel, const Phases& phases, const Processor& processor) {
+  if (kernel.is_epilogue) return static_cast<int>(kernel.axes.size()) - 1;
   const AxisCosts costs(kernel, phases, RegisterLanes(kernel, processor));
   int best = kNoAxis;
   double best_cost = 0;

@@ -52,7 +52,8 @@ std::string NodeText(const Kernel& kernel, const ir::ScalarNode& node) {
 std::string ToString(const Kernel& kernel) {
   std::string text =
       Str("kernel buffers(", Join(kernel.buffers), ") numbers(", kernel.number_count, ") symbols(",
-          kernel.symbol_count, ")", kernel.small_buffers ? " small\n" : "\n");
+          kernel.symbol_count, ")", kernel.is_epilogue ? " epilogue" : "",
+          kernel.small_buffers ? " small\n" : "\n");
   for (size_t i = 0; i < kernel.axes.size(); ++i) {
     const Axis& axis = kernel.axes[i];
     text += Str(axis.sequential ? "sequential i" : "parallel i", i, " < ", axis.extent, "\n");

@@ -96,6 +96,9 @@ struct Kernel {
   int symbol_count = 0;
   // Whether each buffer is known to span fewer than 2^31 elements.
   bool small_buffers = false;
+  // It is a plain loop whose last axis is the columns of a `runtime::Epilogue`, and whose others
+  // are the rows.
+  bool is_epilogue = false;
 
   std::vector<ir::ScalarNode> nodes;  // In dependency order, none of them unused.
   std::vector<Store> stores;

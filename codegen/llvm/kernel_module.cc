@@ -62,7 +62,13 @@ Value* KernelModule::FirstCheckCode() {
 }
 
 Range KernelModule::Units() {
-  return {Argument(Source::kBegin, 0, index_type_), Argument(Source::kEnd, 0, index_type_)};
+  return {Argument(Source::kParameter, 1, index_type_),
+          Argument(Source::kParameter, 2, index_type_)};
+}
+
+Range KernelModule::Columns() {
+  return {Argument(Source::kParameter, 3, index_type_),
+          Argument(Source::kParameter, 4, index_type_)};
 }
 
 runtime::KernelImage KernelModule::Finish() {
@@ -93,7 +99,8 @@ size_t KernelModule::WordIndex(Source source, size_t index) const {
 llvm::FunctionType* KernelModule::EntryType() {
   llvm::Type* word = builder_.getInt64Ty();
   if (!builder_.target().gpu) {
-    return llvm::FunctionType::get(builder_.getVoidTy(), {pointer_type_, word, word}, false);
+    return llvm::FunctionType::get(builder_.getVoidTy(), {pointer_type_, word, word, word, word},
+                                   false);
   }
   std::vector<llvm::Type*> words(buffer_count_, pointer_type_);
   words.resize(WordIndex(Source::kScratch, 0), word);
@@ -111,8 +118,8 @@ void KernelModule::Complete(const Draft& draft, const std::string& name) {
 
   for (const auto& [source, index, placeholder] : draft.arguments) {
     Value* argument = nullptr;
-    if (source == Source::kBegin || source == Source::kEnd) {
-      argument = entry->getArg(source == Source::kBegin ? 1 : 2);
+    if (source == Source::kParameter) {
+      argument = entry->getArg(index);
     } else if (builder_.target().gpu) {
       argument = entry->getArg(WordIndex(source, index));
     } else {

@@ -41,13 +41,15 @@ class KernelModule {
   Value* Index(Size size);
   Value* StatusAddress();
   Value* FirstCheckCode();
-  Range Units();  // On the CPU.
+  // On the CPU.
+  Range Units();
+  Range Columns();
 
   // Settles the order of the arguments. The image lacks only its code.
   runtime::KernelImage Finish();
 
  private:
-  enum class Source : uint8_t { kWord, kScratch, kStatus, kBegin, kEnd };
+  enum class Source : uint8_t { kWord, kScratch, kStatus, kParameter };
 
   // Stands for an argument until the number of size arguments is known.
   struct Placeholder {

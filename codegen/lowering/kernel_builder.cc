@@ -1,5 +1,6 @@
 #include "codegen/lowering/kernel_builder.h"
 
+#include "codegen/kernel/analysis.h"
 #include "ir/ops/scalar_math.h"
 
 namespace lamina::codegen {
@@ -120,11 +121,12 @@ void KernelBuilder::NestAxes() {
   for (Affine* affine : Affines()) permute(affine->strides);
 }
 
-void KernelBuilder::MergeAxes() {
+void KernelBuilder::MergeAxes(std::optional<Size> last) {
   const std::vector<Affine*> affines = Affines();
   for (int64_t inner = std::ssize(kernel_.axes) - 1; inner > 0; --inner) {
     const int64_t outer = inner - 1;
     const Size extent = kernel_.axes[inner].extent;
+    if (inner + 1 == std::ssize(kernel_.axes) && extent == last) continue;
     const auto steps_evenly = [&](const Affine* affine) {
       return affine->strides[outer] == affine->strides[inner] * extent;
     };
@@ -136,6 +138,45 @@ void KernelBuilder::MergeAxes() {
     kernel_.axes.erase(kernel_.axes.begin() + outer);
     for (Affine* affine : affines) affine->strides.erase(affine->strides.begin() + outer);
   }
+}
+
+// Each point must use the contraction's element at that point and no other, and run along the rows
+// of all other tensors too.
+bool KernelBuilder::Follows(const ContractionResult& contraction) const {
+  if (kernel_.axes.empty() || kernel_.axes.back() != Axis{contraction.columns} ||
+      !kernel_.checks.empty())
+    return false;
+  // It is a plain loop, or it reduces all rows.
+  const bool reduces = kernel_.axes.front().sequential;
+  const auto is_usual = [](const Store& it) {
+    return it.mode == Store::Mode::kPoint || it.mode == Store::Mode::kRow;
+  };
+  if (SequentialAxes(kernel_).size() != (reduces ? kernel_.axes.size() - 1 : 0) ||
+      !std::ranges::all_of(kernel_.stores, is_usual))
+    return false;
+  Affine own = {0, Shape(kernel_.axes.size())};
+  Size count = 1;
+  for (size_t axis = kernel_.axes.size(); axis-- > 0;)
+    own.strides[axis] = std::exchange(count, count * kernel_.axes[axis].extent);
+  const auto is_product = [&](int64_t access) {
+    return step_.buffers[kernel_.accesses[access].buffer].buffer == contraction.address.buffer;
+  };
+  bool reads_product = false;
+  for (const ir::ScalarNode& node : kernel_.nodes) {
+    if (node.op != ir::ScalarOp::kLoad || !is_product(node.immediate)) continue;
+    if (node.operands[0] != ir::kNoNode) return false;
+    reads_product = true;
+  }
+  for (int64_t access = 0; access < std::ssize(kernel_.accesses); ++access) {
+    const auto& [buffer, element] = kernel_.accesses[access];
+    if (element.strides.back() != 0 && element.strides.back() != 1) return false;
+    if (is_product(access) &&
+        (element != own || kernel_.buffers[buffer] != contraction.dtype ||
+         step_.buffers[buffer].byte_offset != contraction.address.byte_offset)) {
+      return false;
+    }
+  }
+  return reads_product && count == contraction.rows * contraction.columns;
 }
 
 void KernelBuilder::KeepUsedNodes() {
@@ -193,10 +234,20 @@ void KernelBuilder::Parameterize() {
   }
 }
 
-KernelCall KernelBuilder::Finish() && {
+KernelCall KernelBuilder::Finish(const std::optional<ContractionResult>& contraction) && {
   NestAxes();
-  MergeAxes();
   KeepUsedNodes();
+  if (contraction) {
+    MergeAxes(contraction->columns);
+    if (Follows(*contraction)) {
+      using enum runtime::KernelStep::Follows;
+      kernel_.is_epilogue = !kernel_.axes.front().sequential;
+      step_.follows = kernel_.is_epilogue ? kByBlocks : kByPieces;
+    }
+  }
+  if (!kernel_.is_epilogue) MergeAxes();
+  for (const Store& store : kernel_.stores)
+    Intern(step_.written, kernel_.accesses[store.access].buffer);
   Parameterize();
   kernel_.number_count = static_cast<int>(step_.numbers.size());
   return {std::move(kernel_), std::move(step_)};

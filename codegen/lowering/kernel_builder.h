@@ -48,7 +48,7 @@ class KernelBuilder {
              Store::Mode mode, Size count = 0);
   void Check(ir::Scalar holds, ir::Scalar value, ir::Scalar limit, runtime::CheckMessage message);
 
-  KernelCall Finish() &&;
+  KernelCall Finish(const std::optional<ContractionResult>& contraction = std::nullopt) &&;
 
  private:
   struct Element {
@@ -59,7 +59,9 @@ class KernelBuilder {
   Element Locate(const runtime::TensorRef& tensor, const Index& index);
   std::vector<Affine*> Affines();
   void NestAxes();
-  void MergeAxes();
+  // Stops merging into the last axis once that has this extent.
+  void MergeAxes(std::optional<Size> last = std::nullopt);
+  bool Follows(const ContractionResult& contraction) const;
   void KeepUsedNodes();
   void Parameterize();
 

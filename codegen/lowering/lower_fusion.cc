@@ -51,7 +51,8 @@ class FusionLowering {
     }
   }
 
-  KernelCall Lower(std::span<const runtime::TensorRef> results) && {
+  KernelCall Lower(std::span<const runtime::TensorRef> results,
+                   const std::optional<ContractionResult>& contraction) && {
     for (const auto& [value, tensor] :
          llvm::zip(fusion_.getBody()->back().getOperands(), results)) {
       Write(value, tensor);
@@ -59,7 +60,7 @@ class FusionLowering {
     for (ir::ApplyOp op : fusion_.getOps<ir::ApplyOp>()) {
       if (op.getKind() == OpKind::kCheck) Check(op);
     }
-    return std::move(builder_).Finish();
+    return std::move(builder_).Finish(contraction);
   }
 
  private:
@@ -245,8 +246,9 @@ class FusionLowering {
 }  // namespace
 
 KernelCall LowerFusion(ir::FusionOp fusion, std::span<const Operand> operands,
-                       std::span<const runtime::TensorRef> results) {
-  return FusionLowering(fusion, operands).Lower(results);
+                       std::span<const runtime::TensorRef> results,
+                       const std::optional<ContractionResult>& contraction) {
+  return FusionLowering(fusion, operands).Lower(results, contraction);
 }
 
 KernelCall LowerCopy(const runtime::TensorRef& to, const runtime::TensorRef& from,

@@ -19,9 +19,19 @@ struct KernelCall {
 // A tensor, or the position of a number among those of a run.
 using Operand = std::variant<runtime::TensorRef, int>;
 
-// The result of an update must already hold its base.
+// The result of a contraction, as the dense matrix that its memory is.
+struct ContractionResult {
+  runtime::Address address;
+  DType dtype = DType::kFloat32;
+  Size rows;
+  Size columns;
+};
+
+// The result of an update must already hold its base. The kernel is an epilogue of `contraction` if
+// it can be.
 KernelCall LowerFusion(ir::FusionOp fusion, std::span<const Operand> operands,
-                       std::span<const runtime::TensorRef> results);
+                       std::span<const runtime::TensorRef> results,
+                       const std::optional<ContractionResult>& contraction = std::nullopt);
 
 // Copies between two tensors of one shape and dtype, nesting the loops in `order`.
 KernelCall LowerCopy(const runtime::TensorRef& to, const runtime::TensorRef& from,

@@ -18,12 +18,13 @@ struct CompiledGraph {
   std::vector<Kernel> kernels;  // The distinct ones, for compiling them for another target.
 };
 
-// A library op on tensors in memory, the last of which is its result.
+// A library op on tensors in memory, the last of which are its results.
 struct LibraryWork {
   const ir::OpDef* op = nullptr;
   ir::Attrs attrs;
   Device device;
   std::vector<runtime::TensorRef> tensors;
+  int result_count = 1;
 };
 
 // Provides `runtime::LibraryStep::fallback`.

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "ir/ops/attention.h"
 #include "ir/ops/collectives.h"
 #include "ir/ops/library.h"
 
@@ -37,7 +38,12 @@ class ComplexCopy {
 };
 
 runtime::LibraryOp LibraryOpOf(const ir::OpDef& op) {
-  if (&op == &ir::kGemm) return runtime::LibraryOp::kMatmul;
+  if (&op == &ir::kGemm || &op == &ir::kWideningGemm) return runtime::LibraryOp::kMatmul;
+  if (&op == &ir::kQuantizedGemm) return runtime::LibraryOp::kQuantizedMatmul;
+  if (&op == &ir::kBlockedAttention) return runtime::LibraryOp::kAttention;
+  if (&op == &ir::kBlockedAttentionGradient) return runtime::LibraryOp::kAttentionGradient;
+  if (&op == &ir::kRecurrence) return runtime::LibraryOp::kRecurrence;
+  if (&op == &ir::kRecurrenceGradient) return runtime::LibraryOp::kRecurrenceGradient;
   if (&op == &ir::kConvolution) return runtime::LibraryOp::kConvolution;
   return &op == &ir::kConvolutionInputGradient ? runtime::LibraryOp::kConvolutionInputGradient
                                                : runtime::LibraryOp::kConvolutionWeightGradient;
@@ -57,12 +63,19 @@ runtime::CollectiveKind CollectiveKindOf(const ir::OpDef& op) {
 
 runtime::LibraryStep MakeLibraryStep(const LibraryWork& work, FallbackCompiler compile_fallback) {
   runtime::LibraryStep step{
-      .op = LibraryOpOf(*work.op),
+      .op = LibraryOpOf(ir::PlainForm(*work.op)),
       .tensors = work.tensors,
       .fallback = [work, compile_fallback] { return compile_fallback(work); },
+      .result_count = work.result_count,
   };
-  if (step.op != runtime::LibraryOp::kMatmul) {
-    const ir::Signature op(*work.op, {}, work.attrs);
+  const ir::Signature op(*work.op, {}, work.attrs);
+  if (step.op == runtime::LibraryOp::kAttention ||
+      step.op == runtime::LibraryOp::kAttentionGradient) {
+    step.attention = {op.Flag("causal"), op.Flag("masked"), op.Flag("drops")};
+  } else if (step.op == runtime::LibraryOp::kRecurrence ||
+             step.op == runtime::LibraryOp::kRecurrenceGradient) {
+    step.recurrence = {static_cast<runtime::Cell>(op.Int("cell")), op.Flag("reverse")};
+  } else if (!work.attrs.empty()) {
     step.geometry = {op.Ints("stride"), op.Ints("padding"), op.Ints("dilation"), op.Int("groups")};
   }
   return step;

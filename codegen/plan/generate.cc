@@ -3,11 +3,13 @@
 #include "codegen/plan/collective_steps.h"
 #include "codegen/plan/contract.h"
 #include "codegen/plan/destinations.h"
+#include "codegen/plan/epilogues.h"
 #include "codegen/plan/foreign_steps.h"
 #include "codegen/plan/plan_builder.h"
 #include "ir/dialect/conversions.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/layout.h"
+#include "ir/ops/library.h"
 #include "ir/ops/view_map.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -87,6 +89,10 @@ class Planner {
       const bool is_spare = !overwrite && !ir::OutputLayout(graph, index).strides;
       outputs.push_back(plan_.AddOutput(ir::ImportType(result), is_spare));
       if (!overwrite) continue;
+      std::vector<int> overlaps;
+      for (const int64_t argument : overwrite->overlapping)
+        overlaps.push_back(TensorOf(graph.getArgument(argument)).address.buffer);
+      plan_.NoteOverwrite(outputs.back(), std::move(overlaps));
       overwriting_[outputs.back().buffer] =
           overwrite->same ? TensorOf(graph.getArgument(*overwrite->same)).address.buffer : -1;
     }
@@ -215,7 +221,10 @@ class Planner {
         UpdatedValue(fusion) ? PlaceUpdate(fusion) : PlaceResults(fusion);
     std::vector<Operand> operands;
     for (const mlir::Value operand : fusion.getOperands()) operands.push_back(places_.at(operand));
-    plan_.AddKernel(DeviceOf(fusion), NameOf(fusion), LowerFusion(fusion, operands, results));
+    const std::optional<ContractionResult> contraction =
+        ContractionBefore(fusion) ? ResultForEpilogue(plan_.plan(), results) : std::nullopt;
+    plan_.AddKernel(DeviceOf(fusion), NameOf(fusion),
+                    LowerFusion(fusion, operands, results, contraction));
   }
 
   static Device DeviceOf(ir::FusionOp fusion) {
@@ -263,9 +272,10 @@ class Planner {
         break;
       case OpKind::kLibrary: {
         LibraryWork work{&op.getDef(), signature->attrs(), signature->device().value_or(Device{}),
-                         TensorsOf(op.getOperands())};
-        work.tensors.push_back(PlaceResults(op).front());
-        plan_.AddStep(work.device, op.getCallee().str(), MakeLibraryStep(work, compile_fallback_));
+                         TensorsOf(op.getOperands()), static_cast<int>(op.getNumResults())};
+        llvm::append_range(work.tensors, PlaceResults(op));
+        plan_.AddStep(work.device, std::string(ir::PlainForm(op.getDef()).name),
+                      MakeLibraryStep(work, compile_fallback_));
         break;
       }
       case OpKind::kCollective:

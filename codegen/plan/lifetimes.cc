@@ -1,5 +1,6 @@
 #include "codegen/plan/lifetimes.h"
 
+#include "codegen/plan/epilogues.h"
 #include "ir/dialect/aliases.h"
 #include "ir/dialect/conversions.h"
 
@@ -51,7 +52,7 @@ bool IsSafeBase(mlir::Operation* update, mlir::Value value) {
 // Whether `op` reads each element of `value` only at the point where it writes that element.
 bool ReadsInStep(mlir::Operation* op, mlir::Value value) {
   auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
-  const auto operands = OperandsShowing(op, value);
+  const auto operands = OperandsShowing(op, MemoryOf(value));
   if (!fusion || !fusion.getReduced().empty() || operands.size() != 1 ||
       operands.front()->get() != value) {
     return false;
@@ -135,13 +136,19 @@ Lifetimes::Lifetimes(mlir::func::FuncOp graph, std::span<const ir::Store> stores
 void Lifetimes::FindDonors(ir::FusionOp fusion) {
   if (!fusion.getReduced().empty()) return;
   llvm::SmallVector<mlir::Value> taken;
+  const ir::ApplyOp contraction = ContractionBefore(fusion);
   for (const mlir::OpResult result : fusion.getResults()) {
     llvm::DenseSet<mlir::Value> seen;
     const mlir::Value yielded = fusion.getBody()->back().getOperand(result.getResultNumber());
     FindPointwiseSource(yielded, seen, [&](unsigned index) {
       const mlir::Value operand = fusion.getOperand(index);
+      // An epilogue may take the memory of its contraction's result, and none that this reads.
+      if (contraction && !OperandsShowing(contraction, operand).empty()) return false;
+      const mlir::Value source = ir::BehindRearrangements(operand);
+      const bool is_product = contraction && source.getDefiningOp() == contraction;
       if (operand.getType() != result.getType() || llvm::is_contained(taken, operand) ||
-          !DiesAt(operand, fusion) || ir::PreferredOrder(operand) != ir::PreferredOrder(result) ||
+          !DiesAt(is_product ? source : operand, fusion) ||
+          ir::PreferredOrder(operand) != ir::PreferredOrder(result) ||
           !ReadsInStep(fusion, operand)) {
         return false;
       }

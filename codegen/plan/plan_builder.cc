@@ -25,6 +25,11 @@ runtime::Address PlanBuilder::AddOutput(const ir::TensorType& type, bool is_spar
   return AddBuffer(type, {}, is_spare ? Product(type.shape) * ItemSize(type.dtype) : 0).address;
 }
 
+void PlanBuilder::NoteOverwrite(const runtime::Address& output, std::vector<int> inputs) {
+  plan_.buffers[output.buffer].overwrites = true;
+  plan_.buffers[output.buffer].overlaps = std::move(inputs);
+}
+
 TensorRef PlanBuilder::AddTemporary(const ir::TensorType& type, const Dims& order) {
   const Size count = Product(type.shape);
   if (count.is_static() && count.value() > std::numeric_limits<int32_t>::max())

@@ -14,6 +14,7 @@ class PlanBuilder {
   runtime::TensorRef AddExternal(const ir::TensorType& type, Shape strides);
   // `is_spare`: its memory is dense, and holds nothing until the plan writes there.
   runtime::Address AddOutput(const ir::TensorType& type, bool is_spare);
+  void NoteOverwrite(const runtime::Address& output, std::vector<int> inputs);
   runtime::TensorRef AddTemporary(const ir::TensorType& type, const Dims& order);
   Device DeviceOf(const runtime::TensorRef& tensor) const;
   bool IsExternal(const runtime::TensorRef& tensor) const {
@@ -23,6 +24,7 @@ class PlanBuilder {
   // The user's line for the steps that follow.
   void set_location(std::string location) { location_ = std::move(location); }
   void AddStep(Device device, std::string name, decltype(runtime::Step::work) work);
+  const runtime::Plan& plan() const { return plan_; }
   void AddKernel(Device device, std::string name, KernelCall call);
   // Between any two devices and layouts.
   void AddCopy(const runtime::TensorRef& to, const runtime::TensorRef& from);

@@ -117,6 +117,8 @@ ValueId Recording::Enter(const std::shared_ptr<Storage>& storage, DType dtype,
   }
   if (TapeListener* listener = TapeListener::Current())
     listener->NoteInput(address, storage, first_byte);
+  sources_.resize(arguments_.size());
+  sources_.push_back(address == storage->AddressOf(first_byte) ? storage.get() : nullptr);
   arguments_.emplace_back(address);
   return trace_.AddInput(std::move(type), geometry.Layout());
 }
@@ -270,6 +272,7 @@ void Recording::Rewind(const Mark& mark) {
   trace_.origins.resize(mark.values);
   trace_.inputs.resize(mark.inputs);
   arguments_.resize(mark.inputs);
+  sources_.resize(mark.inputs);
   trace_.literals.resize(mark.literals);
   trace_.ops.resize(mark.ops);
 }

@@ -88,6 +88,10 @@ class Recording {
   const Trace& trace() const { return trace_; }
   // One for each of the trace's inputs.
   const std::vector<Argument>& arguments() const { return arguments_; }
+  // The storage that an input shows. Null for a number, or a snapshot of shared memory.
+  Storage* StorageOf(size_t input) const {
+    return input < sources_.size() ? sources_[input] : nullptr;
+  }
   // The storages that the addresses among those point into.
   const std::vector<std::shared_ptr<Storage>>& kept_alive() const { return kept_alive_; }
 
@@ -136,6 +140,7 @@ class Recording {
   std::unordered_map<const Storage*, int> outside_;  // To the slot.
   std::vector<std::shared_ptr<Storage>> kept_alive_;
   std::vector<Argument> arguments_;
+  std::vector<Storage*> sources_;  // By input. They are among `kept_alive_`.
 };
 
 }  // namespace lamina::frontend

@@ -51,6 +51,23 @@ class Outputs {
   size_t handed_over_ = 0;  // Safepoints.
 };
 
+std::vector<std::shared_ptr<runtime::PreparedWeights>> PreparedFor(
+    const runtime::Executable& executable, const Recording& recording) {
+  std::vector<std::shared_ptr<runtime::PreparedWeights>> prepared;
+  if (executable.weights().empty()) return prepared;
+  std::vector<Storage*> storages;  // By external buffer.
+  for (size_t input = 0; input < recording.arguments().size(); ++input) {
+    if (std::holds_alternative<void*>(recording.arguments()[input]))
+      storages.push_back(recording.StorageOf(input));
+  }
+  for (const int weight : executable.weights()) {
+    Storage* storage = weight < std::ssize(storages) ? storages[weight] : nullptr;
+    prepared.push_back(storage == nullptr || recording.Writes(*storage) ? nullptr
+                                                                        : storage->Prepared());
+  }
+  return prepared;
+}
+
 }  // namespace
 
 std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
@@ -77,15 +94,19 @@ std::optional<Failure> RunRecording(Recording& recording, size_t op_count,
     arguments.addresses.push_back(outputs.Allocate(i));
 
   Count(Counter::kGraphsRun);
+  const auto prepared = PreparedFor(*compiled_trace.executable, recording);
   std::optional<Unlocked> unlocked;
   if (!IsBrief(trace)) unlocked.emplace();
   const std::optional<runtime::Stop> stop = compiled_trace.executable->TryRun(
-      arguments.addresses, arguments.numbers, [&](int safepoints) {
+      arguments.addresses, arguments.numbers,
+      [&](int safepoints) {
         unlocked.reset();
         pause(outputs.HandOverAt(safepoints));
         unlocked.emplace();
-      });
+      },
+      prepared);
   unlocked.reset();
+  for (const std::shared_ptr<Storage>& storage : outcome.storages) storage->ForgetPrepared();
   if (stop) {
     DeclineReplay("an op has raised");
     return Failure{outputs.HandOverAt(stop->safepoints), stop->error};

@@ -82,8 +82,13 @@ bool StartedCollective::IsDone() {
 }
 
 int StartedCollective::Wait(std::optional<runtime::distributed::Seconds> timeout) {
-  const Unlocked unlocked;
-  return pending_ == nullptr ? -1 : pending_->Wait(timeout);
+  if (pending_ == nullptr) return -1;
+  const int result = [&] {
+    const Unlocked unlocked;
+    return pending_->Wait(timeout);
+  }();
+  output_storage_->ForgetPrepared();
+  return result;
 }
 
 }  // namespace lamina::frontend

@@ -97,6 +97,21 @@ std::shared_ptr<const runtime::Executable> ExecutableFor(Resolution& resolution,
   return compiled_trace.executable;
 }
 
+std::vector<std::shared_ptr<runtime::PreparedWeights>> PreparedFor(
+    const runtime::Executable& executable, const Tensors& operands, const Tensors& results) {
+  std::vector<std::shared_ptr<runtime::PreparedWeights>> prepared;
+  for (int position : executable.weights()) {
+    const auto weight = std::ranges::find_if(
+        operands, [&](const Tensor& it) { return !it->is_number() && position-- == 0; });
+    const bool is_constant =
+        weight != operands.end() && std::ranges::none_of(results, [&](const Tensor& result) {
+          return result->storage == (*weight)->storage;
+        });
+    prepared.push_back(is_constant ? (*weight)->storage->Prepared() : nullptr);
+  }
+  return prepared;
+}
+
 }  // namespace
 
 void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& results) {
@@ -122,8 +137,10 @@ void RunEagerly(Resolution& resolution, const Tensors& operands, const Tensors& 
   for (const Tensors* tensors : {&operands, &results}) {
     for (const Tensor& tensor : *tensors) in_use.push_back(tensor->storage);
   }
+  const std::vector<std::shared_ptr<runtime::PreparedWeights>> prepared =
+      PreparedFor(*executable, operands, results);
   const Unlocked unlocked;
-  executable->Run(addresses, numbers);
+  executable->Run(addresses, numbers, prepared);
 }
 
 }  // namespace lamina::frontend

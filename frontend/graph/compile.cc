@@ -50,11 +50,15 @@ runtime::Plan CompileFallback(const codegen::LibraryWork& work) {
   };
   Trace trace;
   Trace::Op op{work.op, work.attrs};
-  for (const runtime::TensorRef& operand : llvm::drop_end(work.tensors)) {
+  for (const runtime::TensorRef& operand : llvm::drop_end(work.tensors, work.result_count)) {
     op.operands.push_back(trace.AddInput(type_of(operand), layout_of(operand)));
   }
-  const runtime::TensorRef& result = work.tensors.back();
-  trace.outputs.push_back({trace.AddOp(op, {type_of(result)}).front(), layout_of(result)});
+  const auto results = std::span(work.tensors).last(work.result_count);
+  ir::Types types;
+  for (const runtime::TensorRef& result : results) types.push_back(type_of(result));
+  const ValueIds values = trace.AddOp(op, types);
+  for (size_t i = 0; i < results.size(); ++i)
+    trace.outputs.push_back({values[i], layout_of(results[i])});
   return *CompileWith(trace, /*small_tensors=*/false, /*use_libraries=*/false).code.plan;
 }
 

@@ -32,9 +32,16 @@ void Execute(const ReplayPlan& plan, const ReplayPlan::Run& run, const Outside& 
   if (!run.varying.empty()) varied = run.numbers;
   for (const auto& [number, variable] : run.varying)
     varied[number] = Moved(varied[number], plan.variables[variable].value, values[variable]);
+  std::vector<std::shared_ptr<runtime::PreparedWeights>> prepared;
+  for (const int weight : run.executable->weights()) {
+    const auto [position, offset] = run.buffers[weight];
+    const bool is_written =
+        std::ranges::binary_search(plan.writes, position, {}, &ReplayPlan::Writes::storage);
+    prepared.push_back(is_written ? nullptr : outside.storages[position]->Prepared());
+  }
   std::optional<Unlocked> unlocked;
   if (!plan.is_brief) unlocked.emplace();
-  run.executable->Run(addresses, run.varying.empty() ? run.numbers : varied);
+  run.executable->Run(addresses, run.varying.empty() ? run.numbers : varied, prepared);
 }
 
 void DropGradients(const ReplayPlan& plan, Outside& outside) {
@@ -158,6 +165,7 @@ std::optional<Tensors> ReplayPlan::Replay(Outside outside, std::span<const Numbe
     return std::nullopt;
   }
   if (!writes_early) CountWrites(*this, outside);
+  for (const Writes& write : writes) outside.storages[write.storage]->ForgetPrepared();
   ApplyEffects(*this, outside);
   Tensors tensors;
   tensors.reserve(results.size());

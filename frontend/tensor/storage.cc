@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "runtime/backend.h"
+#include "runtime/prepared_weights.h"
 #include "runtime/profiler.h"
 
 namespace lamina::frontend {
@@ -46,6 +47,16 @@ void Storage::SwapMemory(Storage& other) {
   std::swap(has_memory_, other.has_memory_);
   std::swap(size_, other.size_);
   std::swap(owner_, other.owner_);
+  ForgetPrepared();
+  other.ForgetPrepared();
+}
+
+std::shared_ptr<runtime::PreparedWeights> Storage::Prepared() {
+  if (owner_ || exports > 0 || has_shown_address) return prepared_ = nullptr;
+  if (!prepared_ || prepared_at_ != write_count)
+    prepared_ = std::make_shared<runtime::PreparedWeights>();
+  prepared_at_ = write_count;
+  return prepared_;
 }
 
 void Storage::RequireOneValue() const {

@@ -9,6 +9,10 @@
 #include "frontend/tensor/batch.h"
 #include "frontend/tensor/geometry.h"
 
+namespace lamina::runtime {
+class PreparedWeights;
+}
+
 namespace lamina::frontend {
 
 class Tape;
@@ -77,6 +81,12 @@ class Storage {
   int64_t version = 0;
   int64_t write_count = 0;
 
+  // The packed forms of the present content. Null if it could change without being counted.
+  std::shared_ptr<runtime::PreparedWeights> Prepared();
+  // For a write that was counted before it happened.
+  void ForgetPrepared() { prepared_.reset(); }
+  bool has_shown_address = false;
+
   // The slots of `vmap` and `jvp`; see batch.h and forward_ad/tangents.h.
   std::unique_ptr<Batch> batch;
   std::shared_ptr<Tangents> tangents;
@@ -144,6 +154,8 @@ class Storage {
   Size size_;
   std::byte* data_ = nullptr;
   std::unique_ptr<ForeignMemory> owner_;
+  std::shared_ptr<runtime::PreparedWeights> prepared_;
+  int64_t prepared_at_ = 0;  // A value of `write_count`.
 };
 
 }  // namespace lamina::frontend

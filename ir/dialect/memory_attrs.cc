@@ -164,8 +164,9 @@ Dims PreferredOrder(mlir::Value value) {
   if (mlir::isa<FusionOp, IfOp>(op)) {
     return PreferredOrder(op->getRegion(0).front().back().getOperand(result.getResultNumber()));
   }
-  return ImportOrder(result.getResultNumber() == 0 ? op->getDiscardableAttr(kOrder) : nullptr,
-                     value.getType());
+  // The results of a library call all have one rank, and share an order.
+  const bool has_order = result.getResultNumber() == 0 || DefiningOp(value, OpKind::kLibrary);
+  return ImportOrder(has_order ? op->getDiscardableAttr(kOrder) : nullptr, value.getType());
 }
 
 }  // namespace lamina::ir

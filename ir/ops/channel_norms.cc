@@ -53,6 +53,15 @@ class Population {
   }
 
   Moments Measure(Value x, Value eps) const {
+    // One pass, which can then follow the convolution. In float64, the difference loses fewer
+    // digits than the elements have.
+    if (x.dtype() == DType::kFloat32) {
+      const Value wide = Cast(x, DType::kFloat64);
+      const Value mean = Average(Totals(wide));
+      const Value variance =
+          Cast(Maximum(Average(Totals(wide * wide)) - (mean * mean), 0), x.dtype());
+      return {Cast(mean, x.dtype()), variance, Rsqrt(variance + eps)};
+    }
     const Value mean = Average(Totals(x));
     const Value centered = x - mean;
     const Value variance = Average(Totals(centered * centered));

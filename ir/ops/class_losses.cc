@@ -64,12 +64,17 @@ class Targets {
   Value IsTarget() const { return Eq(Iota(x_, x_.size(1), 1, x_.rank()), given_); }
   Value UnlessIgnored(Value value) const { return Where(counts_, value, 0); }
 
-  Value Reduce(Value losses) const {
+  // None unless the loss is a mean.
+  Value Divisor() const {
+    return LossReductionOf(call_) == LossReduction::kMean ? TotalWeight() : Value();
+  }
+
+  Value Reduce(Value losses, Value divisor) const {
     const Value counted = UnlessIgnored(losses);
     const LossReduction reduction = LossReductionOf(call_);
     if (reduction == LossReduction::kNone) return Cast(Squeeze(counted, {1}), x_.dtype());
     const Value total = SumOfAll(counted);
-    return Cast(reduction == LossReduction::kSum ? total : total / TotalWeight(), x_.dtype());
+    return Cast(divisor ? total / divisor : total, x_.dtype());
   }
 
   // The gradient of each sample's loss, from that of the reduced one.
@@ -143,7 +148,7 @@ const OpDef& kNllLoss = Define({
         [](const Call& c) {
           const Targets targets(c);
           targets.CheckRange();
-          return Values{targets.Reduce(-targets.Picked() * targets.Weight())};
+          return Values{targets.Reduce(-targets.Picked() * targets.Weight(), targets.Divisor())};
         },
     .gradient =
         [](const Backward& b) {
@@ -173,6 +178,8 @@ const OpDef& kCrossEntropy = Define({
         [](const Call& c) {
           const Targets targets(c);
           targets.CheckRange();
+          // Ahead of the pass over the classes, so that the gradient's can join that one.
+          const Value divisor = targets.Divisor();
           const Value x = Widen(c.input(0));
           const LogPartition partition = LogPartition::Of(x, {1});
           Value likelihood = partition.LogProbability(targets.Picked()) * targets.Weight();
@@ -181,7 +188,7 @@ const OpDef& kCrossEntropy = Define({
             const Value uniform = Mean(partition.LogProbability(x) * targets.ClassWeights(), {1});
             likelihood = (likelihood * (1 - smoothing)) + (uniform * smoothing);
           }
-          return Values{targets.Reduce(-likelihood), partition.max, partition.log_sum};
+          return Values{targets.Reduce(-likelihood, divisor), partition.max, partition.log_sum};
         },
     .gradient =
         [](const Backward& b) {

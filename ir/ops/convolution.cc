@@ -354,6 +354,9 @@ const OpDef& kConvolutionInputGradient = Define({
     .batch = BatchInputGradient,
 });
 
+const OpDef& kCastingConvolution = DefineCastingForm(kConvolution);
+const OpDef& kCastingInputGradient = DefineCastingForm(kConvolutionInputGradient);
+
 const OpDef& kConvolutionWeightGradient = Define({
     .name = "convolution_weight_gradient",
     .kind = OpKind::kLibrary,

@@ -16,7 +16,7 @@ Types Predicate(const Signature& op);   // bool
 extern const OpDef &kAdd, &kSub, &kMul, &kDiv, &kNeg, &kAbs, &kSign, &kPow, &kMaximum, &kMinimum;
 extern const OpDef &kClampMin, &kClampMax, &kQuotient, &kTruncatedRemainder;
 extern const OpDef &kEq, &kNe, &kLt, &kLe, &kGt, &kGe, &kIsNan, &kIsInf, &kIsFinite, &kWhere;
-extern const OpDef &kAnd, &kOr, &kXor, &kNot;
+extern const OpDef &kAnd, &kOr, &kXor, &kNot, &kShiftRight;
 extern const OpDef &kExp, &kLog, &kLog1p, &kSqrt, &kRsqrt, &kSin, &kCos, &kTanh, &kErf, &kFloor;
 extern const OpDef &kExpm1, &kTan, &kAtan2, &kSinh, &kCosh, &kAsinh, &kHypot, &kCopySign;
 extern const OpDef &kSigmoid, &kRelu;
@@ -38,6 +38,8 @@ LAMINA_VALUE_BINARY(operator*, kMul)
 LAMINA_VALUE_BINARY(operator/, kDiv)
 LAMINA_VALUE_BINARY(operator&, kAnd)
 LAMINA_VALUE_BINARY(operator|, kOr)
+LAMINA_VALUE_BINARY(operator^, kXor)
+LAMINA_VALUE_BINARY(operator>>, kShiftRight)
 LAMINA_VALUE_BINARY(operator<, kLt)
 LAMINA_VALUE_BINARY(operator<=, kLe)
 LAMINA_VALUE_BINARY(operator>, kGt)

@@ -130,6 +130,26 @@ const OpDef& kGemm = Define({
     .batch = BatchGemm,
 });
 
+const OpDef& kCastingGemm = DefineCastingForm(kGemm);
+
+const OpDef& kWideningGemm = Define({
+    .name = "widening_gemm",
+    .kind = OpKind::kLibrary,
+    .operands = 2,
+    .infer =
+        [](const Signature& op) {
+          op.Require(op.type(0).dtype == DType::kInt8, "operands must be int8, but got ",
+                     op.type(0));
+          return Types{InferGemm(op).front().With(DType::kInt32)};
+        },
+    .expand =
+        [](const Call& c) {
+          return Values{
+              Apply(kGemm, {Cast(c.input(0), DType::kInt32), Cast(c.input(1), DType::kInt32)})};
+        },
+    .batch = BatchAsLeadingDim,
+});
+
 // (input [..., in], weight [out, in], [bias [out]])
 const OpDef& kLinear = Define({
     .name = "linear",

@@ -129,6 +129,8 @@ class Grouper {
   }
 
  private:
+  using Readers = llvm::DenseMap<mlir::Value, Group*>;
+
   void Place(const LoopNest& nest) {
     const bool stands_alone = ir::IsUpdate(nest.root) || OrdersRows(nest.root);
     if (!stands_alone) {
@@ -174,12 +176,18 @@ class Grouper {
       if (producer != nullptr && producer->group->position == ready)
         candidates.insert(producer->group);
     }
-    for (const Read& read : nest.reads) {
-      Group* sibling = IsWhole(read, nest) ? last_reader_.lookup(read.source) : nullptr;
-      if (sibling != nullptr && sibling->position >= ready && sibling->order == nest.order) {
-        candidates.insert(sibling);
+    const auto add_siblings = [&](const Readers& readers) {
+      for (const Read& read : nest.reads) {
+        Group* sibling = IsWhole(read, nest) ? readers.lookup(read.source) : nullptr;
+        if (sibling != nullptr && sibling->position >= ready && sibling->order == nest.order)
+          candidates.insert(sibling);
       }
-    }
+    };
+    // A total takes no memory, and the sooner it is there, the sooner its users can be: a loss's
+    // gradient then joins the loss's own pass.
+    if (!nest.reduced.empty() && nest.reduced.size() == nest.space.size())
+      add_siblings(first_reader_);
+    add_siblings(last_reader_);
     for (const Read& read : nest.reads) {
       const Placement* producer = IsWhole(read, nest) ? PlacementOf(read.source) : nullptr;
       if (producer != nullptr && !producer->group->is_read && !producer->group->may_stop &&
@@ -266,7 +274,9 @@ class Grouper {
         group.inputs.insert(read.source);
         MarkRead(read.source);
       }
-      if (IsWhole(read, nest)) last_reader_[read.source] = &group;
+      if (!IsWhole(read, nest)) continue;
+      first_reader_.try_emplace(read.source, &group);
+      last_reader_[read.source] = &group;
     }
     group.ops.insert(nest.ops.begin(), nest.ops.end());
     group.roots.push_back(nest.root);
@@ -286,7 +296,8 @@ class Grouper {
   int last_effect_ = 0;  // No root moves across an op that has one.
   std::deque<Group> groups_;
   llvm::DenseMap<mlir::Operation*, Placement> placements_;
-  llvm::DenseMap<mlir::Value, Group*> last_reader_;
+  Readers first_reader_;
+  Readers last_reader_;
 };
 
 // The results that something outside their own group reads.

@@ -6,6 +6,8 @@
 #include "python/bindings/program.h"
 #include "python/bindings/replay.h"
 #include "python/bindings/symbolic.h"
+#include "runtime/base/size_oracle.h"
+#include "runtime/prepared_weights.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::python {
@@ -43,8 +45,15 @@ void BindSettings(py::module_& module) {
   });
   module.def("get_default_dtype", ir::DefaultFloat);
   module.def("set_default_dtype", ir::SetDefaultFloat);
+  module.def("prepared_bytes", runtime::PreparedWeights::TotalBytes);
   module.def("get_num_threads", runtime::NumThreads);
   module.def("set_num_threads", runtime::SetNumThreads);
+  // Whether ops are subject to `vmap`, forward derivatives, or the symbolic sizes of an export.
+  module.def("is_transformed", [] {
+    const frontend::Modes& modes = frontend::CurrentModes();
+    return modes.batch_level != nullptr || modes.dual_level != nullptr ||
+           CurrentOracle() != nullptr;
+  });
   module.def("get_autocast", [](std::string_view device_type) { return AutocastFor(device_type); });
   module.def("set_autocast", [](std::string_view device_type, std::optional<DType> dtype) {
     AutocastFor(device_type) = dtype;

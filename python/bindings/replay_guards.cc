@@ -278,7 +278,7 @@ bool Guards::Matches(Node& node, PyObject* object, Found& found) {
   PyObject* names = node.names.ptr();
   return (!PyDict_Check(object) ||
           MatchesDict(entries, object, NamesOfEntries(object, names), found)) &&
-         MatchesDict(attributes, AttributesOf(object), names, found);
+         MatchesDict(attributes, node.attributes = AttributesOf(object), names, found);
 }
 
 // Two nodes must not have become one object.
@@ -293,12 +293,23 @@ std::optional<int> Guards::FindAlias() {
   return std::nullopt;
 }
 
+// A large model has pushed all of this out of the caches since the last check.
+void Guards::Prefetch(const Node& node) {
+  __builtin_prefetch(node.original);
+  __builtin_prefetch(node.attributes);
+  for (const Listing& listing : node.listings) {
+    __builtin_prefetch(listing.links.data());
+    __builtin_prefetch(listing.expected.data());
+  }
+}
+
 std::optional<int> Guards::Check(py::handle root, Found& found) {
   Require(!nodes_.empty() && nodes_.size() == objects_.size(), ErrorKind::kRuntime,
           "the guards are not complete");
   objects_.front() = root.ptr();
   moved_.clear();
   for (int i = 0; i < std::ssize(nodes_); ++i) {
+    if (i + kNodesAhead < std::ssize(nodes_)) Prefetch(nodes_[i + kNodesAhead]);
     Node& node = nodes_[i];
     PyObject* object = objects_[i];
     if (!Matches(node, object, found)) return i;

@@ -76,6 +76,7 @@ class Guards {
   };
   struct Node {
     PyObject* original = nullptr;
+    PyObject* attributes = nullptr;  // At the last check. It may be gone, and is only prefetched.
     PyTypeObject* native = nullptr;
     unsigned type_version = 0;
     unsigned own_version = 0;  // For a class.
@@ -86,6 +87,8 @@ class Guards {
     py::object kept;
   };
 
+  static constexpr int kNodesAhead = 8;
+  static void Prefetch(const Node& node);
   bool Matches(Node& node, PyObject* object, Found& found);
   bool MatchesDict(Listing& listing, PyObject* dict, PyObject* names, Found& found);
   bool MatchesParts(Listing& listing);

@@ -174,12 +174,19 @@ void DefineMembers(TypeEditor type) {
     return self->geometry.offset;
   });
   type.Method("numel", [](const Tensor& self) { return self->geometry.count(); });
-  type.Method("data_ptr", [](const Tensor& self) {
+  // The first is for lamina's own code, which writes nothing there.
+  static constexpr auto kAddress = [](const Tensor& self) {
     frontend::Materialize(*self, frontend::Access::kRead,
                           "Python asks for the address of a tensor");
     if (self->device().is_meta())  // As if its storage began at address 0.
       return static_cast<uintptr_t>(self->geometry.offset.value() * ItemSize(self->dtype()));
     return reinterpret_cast<uintptr_t>(self->data());
+  };
+  type.Method("_address", kAddress);
+  type.Method("data_ptr", [](const Tensor& self) {
+    const uintptr_t address = kAddress(self);
+    self->storage->has_shown_address = true;
+    return address;
   });
   type.Method("detach", [](py::handle object) {
     const Tensor self = AsBoundedTensor(object);

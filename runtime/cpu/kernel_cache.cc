@@ -22,8 +22,10 @@ class CpuKernel final : public LoadedKernel {
            Stream& /*stream*/) const override {
     ParallelFor(launch.grid[0], launch.grain,
                 [entry = entries_[launch.index], arguments = words.data()](
-                    int64_t begin, int64_t end) { entry(arguments, begin, end); });
+                    int64_t begin, int64_t end) { entry(arguments, begin, end, 0, kAllColumns); });
   }
+
+  HostEntry host_entry(const BoundLaunch& launch) const override { return entries_[launch.index]; }
 
  private:
   LoadedObject object_;

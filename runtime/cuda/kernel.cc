@@ -50,7 +50,7 @@ CudaKernel::CudaKernel(const Context& context, std::shared_ptr<const KernelImage
 
 void CudaKernel::Run(const BoundLaunch& launch, std::span<const uint64_t> words,
                      Stream& stream) const {
-  const auto& [index, grid, block, grain] = launch;
+  const auto& [index, grid, block, grain, pieces] = launch;
   if (std::ranges::find(grid, 0) != grid.end()) return;
   const std::string& name = image_->launches[index].entry;
   if (!Fits(grid, kLargestGrid) || !Fits(block, kLargestBlock) ||

@@ -18,7 +18,9 @@ concept Sequence = requires(T items) { items.push_back(typename T::value_type())
 constexpr auto Last(DType) { return kAllDTypes.back(); }
 constexpr auto Last(DeviceKind) { return DeviceKind::kCuda; }
 constexpr auto Last(ErrorKind) { return ErrorKind::kInternal; }
-constexpr auto Last(LibraryOp) { return LibraryOp::kConvolutionWeightGradient; }
+constexpr auto Last(LibraryOp) { return LibraryOp::kRecurrenceGradient; }
+constexpr auto Last(Cell) { return Cell::kLstm; }
+constexpr auto Last(KernelStep::Follows) { return KernelStep::Follows::kByPieces; }
 constexpr auto Last(Structure::Kind) { return Structure::Kind::kDict; }
 constexpr auto Last(Place::Kind) { return Place::Kind::kNew; }
 constexpr auto Last(Condition::Relation) { return Condition::Relation::kNotZero; }
@@ -31,8 +33,8 @@ void Fields(auto& io, Device& it) {
 
 // The structs of a plan are taken apart whole, so that a new field cannot be forgotten here.
 void Fields(auto& io, Buffer& it) {
-  auto& [device, bytes] = it;
-  io(device, bytes);
+  auto& [device, bytes, overwrites, overlaps] = it;
+  io(device, bytes, overwrites, overlaps);
 }
 void Fields(auto& io, Address& it) {
   auto& [buffer, byte_offset] = it;
@@ -51,12 +53,20 @@ void Fields(auto& io, ConvolutionGeometry& it) {
   io(strides, padding, dilations, groups);
 }
 void Fields(auto& io, KernelStep& it) {
-  auto& [image, buffers, numbers, symbols, checks] = it;
-  io(image, buffers, numbers, symbols, checks);
+  auto& [image, buffers, numbers, symbols, checks, written, follows] = it;
+  io(image, buffers, numbers, symbols, checks, written, follows);
+}
+void Fields(auto& io, AttentionForm& it) {
+  auto& [is_causal, has_mask, has_dropout] = it;
+  io(is_causal, has_mask, has_dropout);
+}
+void Fields(auto& io, RecurrenceForm& it) {
+  auto& [cell, is_reversed] = it;
+  io(cell, is_reversed);
 }
 void Fields(auto& io, LibraryStep& it) {
-  auto& [op, tensors, geometry, fallback] = it;
-  io(op, tensors, geometry);
+  auto& [op, tensors, geometry, fallback, attention, recurrence, result_count] = it;
+  io(op, tensors, geometry, attention, recurrence, result_count);
   io.Fallback(it);
 }
 void Fields(auto& io, CopyStep& it) {
@@ -125,7 +135,7 @@ class Encoder {
   // A fallback depends on all but the addresses.
   void Fallback(const LibraryStep& step) {
     Encoder key;
-    key(step.op, step.geometry);
+    key(step.op, step.geometry, step.attention, step.recurrence);
     for (const TensorRef& tensor : step.tensors) key(tensor.dtype, tensor.sizes, tensor.strides);
     std::shared_ptr<const Plan>& plan = fallbacks_[key.Finish()];
     if (!plan) plan = std::make_shared<Plan>(step.fallback());

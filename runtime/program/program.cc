@@ -68,6 +68,9 @@ struct Program::State {
   ForkSafeMutex mutex;
   std::deque<std::pair<Dims, std::shared_ptr<const Executable>>> bindings;
   std::atomic<int64_t> next_offset = 0;
+  // For each weight that only the program can reach, and that it never writes.
+  std::vector<std::shared_ptr<PreparedWeights>> prepared;
+  std::atomic<bool> has_shown_weights = false;
 };
 
 Program Program::Load(const std::string& path) {
@@ -101,7 +104,22 @@ Program::Program(Code code, std::vector<Weight> weights, Device device)
   };
   Require(!code_.empty() && std::ranges::all_of(code_, is_consistent), ErrorKind::kRuntime,
           "the parts of its code do not fit together");
-  for (Weight& weight : weights_) weight.array = weight.array.To(device);
+  for (Weight& weight : weights_) {
+    weight.array = weight.array.To(device);
+    state_->prepared.push_back(
+        weight.array.memory.use_count() == 1 ? std::make_shared<PreparedWeights>() : nullptr);
+  }
+  for (const Variant& variant : code_) {
+    for (size_t i = 0; i < variant.externals.size(); ++i) {
+      if (variant.externals[i].kind == Place::Kind::kWeight && variant.plan->buffers[i].overwrites)
+        state_->prepared[variant.externals[i].index] = nullptr;
+    }
+  }
+}
+
+const std::vector<Weight>& Program::weights() const {
+  state_->has_shown_weights = true;
+  return weights_;
 }
 
 Program::Program(Program&&) noexcept = default;
@@ -134,7 +152,13 @@ Program::Result Program::Run(std::span<const Array> inputs, const RandomSource& 
   for (const RunNumber number : variant.numbers) {
     numbers.push_back(number == RunNumber::kRandomSeed ? draw.seed : draw.offset);
   }
-  executable->Run(externals, numbers);
+  std::vector<std::shared_ptr<PreparedWeights>> prepared;
+  for (const int external : executable->weights()) {
+    const Place& place = variant.externals[external];
+    const bool is_constant = place.kind == Place::Kind::kWeight && !state_->has_shown_weights;
+    prepared.push_back(is_constant ? state_->prepared[place.index] : nullptr);
+  }
+  executable->Run(externals, numbers, prepared);
   return result;
 }
 

@@ -36,8 +36,8 @@ class Program {
   Device device() const { return device_; }
   const Code& code() const { return code_; }
   const Signature& signature() const { return code_.front().signature; }
-  // On `device()`. What is written to them changes later runs.
-  const std::vector<Weight>& weights() const { return weights_; }
+  // On `device()`. What is written to them changes later runs, which therefore pack them afresh.
+  const std::vector<Weight>& weights() const;
 
   struct Result {
     std::vector<Array> outputs;

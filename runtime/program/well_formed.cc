@@ -21,11 +21,15 @@ struct Exists {
   }
   bool operator()(const KernelStep& step) const {
     const auto is_number = [&](int number) { return IsBelow(number, number_count); };
-    return std::ranges::all_of(step.buffers, *this) && std::ranges::all_of(step.numbers, is_number);
+    const auto is_buffer = [&](int index) { return IsBelow(index, step.buffers.size()); };
+    return std::ranges::all_of(step.written, is_buffer) &&
+           std::ranges::all_of(step.buffers, *this) && std::ranges::all_of(step.numbers, is_number);
   }
   bool operator()(const LibraryStep& step) const {
-    constexpr size_t kTwoOperandsAndResult = 3;
-    return step.tensors.size() >= kTwoOperandsAndResult && std::ranges::all_of(step.tensors, *this);
+    constexpr int kFewestOperands = 2;
+    return step.result_count > 0 &&
+           std::ssize(step.tensors) - step.result_count >= kFewestOperands &&
+           std::ranges::all_of(step.tensors, *this);
   }
   bool operator()(const CopyStep& step) const { return (*this)(step.to) && (*this)(step.from); }
   bool operator()(const JumpStep& step) const {
@@ -43,7 +47,12 @@ bool IsWellFormed(const Plan& plan, size_t number_count) {
   const auto is_sound = [&](const Step& step) {
     return std::visit(Exists{plan, number_count}, step.work);
   };
+  const auto overlaps_externals = [&](const Buffer& buffer) {
+    return std::ranges::all_of(buffer.overlaps,
+                               [&](int input) { return IsBelow(input, plan.external_count); });
+  };
   return IsBelow(plan.external_count, plan.buffers.size() + 1) &&
+         std::ranges::all_of(plan.buffers, overlaps_externals) &&
          std::ranges::all_of(plan.steps, is_sound);
 }
 

@@ -149,7 +149,7 @@ Outcome RunOn(Device device, const Case& test, Placement placement, int64_t unit
     const runtime::cpu::LoadedObject object(image->code);
     const auto entry = reinterpret_cast<runtime::HostEntry>(object.Find(image->launches[i].entry));
     for (int64_t end = launch.grid[0]; end > 0; end -= units_per_call) {
-      entry(words.data(), std::max<int64_t>(end - units_per_call, 0), end);
+      entry(words.data(), std::max<int64_t>(end - units_per_call, 0), end, 0, runtime::kAllColumns);
     }
   }
   backend.CurrentStream().Synchronize();

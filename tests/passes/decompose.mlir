@@ -29,10 +29,9 @@ func.func @composite_stops_at_a_library_op(%x: tensor<2x3xf32>, %weight: tensor<
   return %y : !u
 }
 
-// CHECK-LABEL: func @half_is_widened_on_the_cpu
-// CHECK:         %[[WIDE:.+]] = lamina.apply gemm({{.*}} -> tensor<2x2xf32>
-// CHECK-NEXT:    cast(%[[WIDE]]) {dtype = "f16"}
-func.func @half_is_widened_on_the_cpu(%x: tensor<2x2xf16>) -> !u {
+// CHECK-LABEL: func @half_stays_on_the_cpu
+// CHECK-NEXT:    gemm(%arg0, %arg0)
+func.func @half_stays_on_the_cpu(%x: tensor<2x2xf16>) -> !u {
   %y = lamina.apply gemm(%x, %x) : (tensor<2x2xf16>, tensor<2x2xf16>) -> !u
   return %y : !u
 }
@@ -46,11 +45,11 @@ func.func @half_stays_on_a_gpu(%x: !on_gpu) -> !u {
   return %y : !u
 }
 
-// CHECK-LABEL: func @double_is_expanded_on_the_cpu
+// CHECK-LABEL: func @int64_is_expanded
 // CHECK-NOT:     gemm
 // CHECK:         apply sum(
-func.func @double_is_expanded_on_the_cpu(%x: tensor<2x2xf64>) -> !u {
-  %y = lamina.apply gemm(%x, %x) : (tensor<2x2xf64>, tensor<2x2xf64>) -> !u
+func.func @int64_is_expanded(%x: tensor<2x2xi64>) -> !u {
+  %y = lamina.apply gemm(%x, %x) : (tensor<2x2xi64>, tensor<2x2xi64>) -> !u
   return %y : !u
 }
 

@@ -91,6 +91,10 @@ def watch_foreign_load() -> Callable[[], float]:
     return cores
 
 
+# The fourth and fifth calls of a compiled step are slower, since they record it for replay.
+RECORDING_CALLS = 2
+
+
 def sample(
     call: Callable[[], object], seconds: float, calls_per_sample: int = 1, least_samples: int = 10
 ) -> dict[str, float]:
@@ -133,8 +137,9 @@ def measure(
     calls_per_sample: int = 1,
     least_samples: int = 10,
     fingerprint: Callable[[Any], Fingerprint] | None = None,
+    untimed: int = 0,
 ) -> dict[str, Any]:
-    """Runs three checked steps, then timed ones.
+    """Runs three checked steps, `untimed` more, and then timed ones.
 
     `step` must not return before its results are ready. `checksum` is given what the third step
     returned, and `fingerprint` what the first did, before updates have magnified any rounding.
@@ -153,5 +158,7 @@ def measure(
     figures["first_three_calls_s"] = round(sum(times), 4)
     figures["checksum"] = checksum(result)
     del result
+    for _ in range(untimed):
+        step()
     figures |= sample(step, seconds, calls_per_sample, least_samples)
     return figures | {"peak_mib": _resident_mib("VmHWM")}

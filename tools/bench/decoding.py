@@ -10,11 +10,11 @@ from tools.bench.llama import Llama, Sizes
 from tools.bench.runners import Figures
 from tools.bench.workloads import seeded
 
-PRECISIONS = ("float32", "bfloat16", "int8", "int4")
+PRECISIONS = ("float32", "bfloat16", "int8", "int4", "int8-bfloat16", "int4-bfloat16")
 PROMPT, WRITTEN = 256, 32
 _ROOM = 384
 # How far the last logits may be from those of reading the whole text at once.
-_TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1, "int8": 0.1, "int4": 0.1}
+_TOLERANCES = {name: 0.1 if name.endswith("bfloat16") else 1e-3 for name in PRECISIONS}
 
 
 def random_llama() -> Llama:
@@ -24,10 +24,12 @@ def random_llama() -> Llama:
 
 
 def in_precision(model: Llama, precision: str) -> Llama:
-    """Changes `model` in place."""
-    if precision in ("float32", "bfloat16"):
-        return model.to(getattr(lamina, precision))
-    lamina.quantize(model, precision)
+    """Changes `model` in place. Activations are float32, unless a dtype is named."""
+    for part in precision.split("-"):
+        if part.startswith("int"):
+            lamina.quantize(model, part)
+        else:
+            model.to(getattr(lamina, part))
     return model
 
 
@@ -79,6 +81,8 @@ def measure(precision: str, compiled: bool, seconds: float) -> Figures:
     decoder.read()
     decoder.write()
     first = time.perf_counter() - start
+    for _ in range(2 + common.RECORDING_CALLS):
+        decoder.read()
     reading = common.sample(decoder.read, seconds, least_samples=3)
     writing = common.sample(decoder.write, seconds, least_samples=3)
     memory_speed = limits.memory_speed()

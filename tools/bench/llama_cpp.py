@@ -63,7 +63,7 @@ def _fastest(program: Path, file: Path, **counts: int) -> tuple[float, Figures]:
 
 def measure(precision: str) -> Figures:
     """The figures of `decoding.measure`. `llama-bench` shows no logits, so none are checked."""
-    program, file = peers.llama_cpp() / "llama-bench", _model_file(precision)
+    program, file = peers.llama_cpp() / "llama-bench", _model_file(precision.split("-")[0])
     foreign_cores = common.watch_foreign_load()
     read_ms, _ = _fastest(program, file, prompt=decoding.PROMPT, gen=0)
     ms, record = _fastest(program, file, prompt=0, gen=decoding.WRITTEN, depth=decoding.PROMPT)

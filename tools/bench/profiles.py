@@ -13,7 +13,9 @@ _ROWS = 25
 
 
 def _print(title: str, call: Callable[[], object]) -> None:
-    ms = common.measure(call, lambda _: 0, seconds=0.5, least_samples=2)["median_ms"]
+    ms = common.measure(
+        call, lambda _: 0, seconds=0.5, least_samples=2, untimed=common.RECORDING_CALLS
+    )["median_ms"]
     with profile() as result:
         call()
     print(f"{title}: {ms:g} ms without the profiler\n")

@@ -94,6 +94,7 @@ def _measure(runner: str, workload: str, seconds: float | None, **sizes: int) ->
             calls_per_sample=work.calls_per_sample,
             least_samples=2 if seconds is None else work.least_samples,
             fingerprint=work.fingerprint,
+            untimed=common.RECORDING_CALLS if runner == "graph" and seconds is not None else 0,
         )
     if runner == "torch-compile":
         _require_vectorized_inductor()  # Only now, since the probe is part of a cold start.

@@ -6,6 +6,7 @@ from types import ModuleType
 from lamina import _C
 from lamina._compat import foreach
 from lamina._core import _overrides
+from lamina._core._functions.products import _int_mm
 from lamina._core._messages import _assert
 
 
@@ -24,7 +25,9 @@ def _log_api_usage_once(event: str) -> None:
 
 def add_to(package: ModuleType) -> None:
     """Gives the `lamina` package these names."""
-    vars(package).update(foreach.functions(), _assert=_assert, _assert_async=_assert_async)
+    vars(package).update(
+        foreach.functions(), _assert=_assert, _assert_async=_assert_async, _int_mm=_int_mm
+    )
     vars(_C).update(_get_tracing_state=_get_tracing_state, _log_api_usage_once=_log_api_usage_once)
     vars(_C).update(
         DisableTorchFunction=_overrides.DisableTorchFunction,

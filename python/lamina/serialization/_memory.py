@@ -131,7 +131,7 @@ def find_blocks(tensors: Sequence[Tensor]) -> list[Block]:
     """Groups the tensors that overlap in memory, so that each stretch is saved once."""
     by_storage: dict[object, list[int]] = {}
     for number, tensor in enumerate(tensors):
-        origin = tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.itemsize
+        origin = tensor._address() - tensor.storage_offset() * tensor.dtype.itemsize
         has_address = tensor.numel() > 0 and not tensor.is_meta
         key = (tensor.device, tensor.dtype, origin) if has_address else number
         by_storage.setdefault(key, []).append(number)

@@ -5,23 +5,60 @@
 namespace lamina::runtime::cpu::library {
 namespace {
 
-Tensor TensorOf(const LibraryCall& call, size_t index) {
-  const TensorLayout& layout = call.tensors[index];
-  return {{.tensor = static_cast<int>(index)}, {layout.sizes, layout.strides}};
-}
-
 Tensor ResultOf(const LibraryCall& call) { return TensorOf(call, call.tensors.size() - 1); }
 
+// A weight or a bias.
+Tensor ParameterOf(const LibraryCall& call, size_t index) {
+  Tensor tensor = TensorOf(call, index);
+  const DType dtype = call.tensors[0].dtype;
+  if (tensor.format == Format::kFloat32 && IsHalf(dtype))
+    tensor.format =
+        dtype == DType::kBFloat16 ? Format::kRoundedToBFloat16 : Format::kRoundedToFloat16;
+  return tensor;
+}
+
 std::optional<Tensor> BiasOf(const LibraryCall& call) {
-  return call.tensors.size() == 4 ? std::optional(TensorOf(call, 2)) : std::nullopt;
+  return call.tensors.size() == 4 ? std::optional(ParameterOf(call, 2)) : std::nullopt;
 }
 
 }  // namespace
 
+std::optional<Format> FormatOf(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return Format::kFloat32;
+    case DType::kBFloat16:
+      return Format::kBFloat16;
+    case DType::kFloat16:
+      return Format::kFloat16;
+    case DType::kBool:
+      return Format::kMask;
+    case DType::kFloat64:
+    case DType::kInt64:  // Only moved.
+      return Format::kFloat64;
+    case DType::kInt8:
+    case DType::kUInt8:  // Its sums wrap to the same bits.
+      return Format::kInt8;
+    case DType::kInt32:
+      return Format::kInt32;
+    default:
+      return std::nullopt;
+  }
+}
+
+Tensor TensorOf(const LibraryCall& call, size_t index) {
+  const TensorLayout& layout = call.tensors[index];
+  return {{.tensor = static_cast<int>(index)},
+          {layout.sizes, layout.strides},
+          FormatOf(layout.dtype).value()};
+}
+
 Matmul::Matmul(const LibraryCall& call)
-    : a(TensorOf(call, 0)), b(TensorOf(call, 1)), bias(BiasOf(call)), result(ResultOf(call)) {
-  if (bias || result.layout.HasContiguousRows() || !Transposed(result.layout).HasContiguousRows())
+    : a(TensorOf(call, 0)), b(ParameterOf(call, 1)), bias(BiasOf(call)), result(ResultOf(call)) {
+  if (bias || a.format != b.format || result.layout.HasContiguousRows() ||
+      !Transposed(result.layout).HasContiguousRows())
     return;
+  is_transposed = true;
   std::swap(a, b);
   for (Tensor* tensor : {&a, &b, &result}) tensor->layout = Transposed(tensor->layout);
 }
@@ -29,7 +66,7 @@ Matmul::Matmul(const LibraryCall& call)
 Convolution::Convolution(const LibraryCall& call)
     : op(call.op),
       input(TensorOf(call, 0)),
-      weight(TensorOf(call, 1)),
+      weight(ParameterOf(call, 1)),
       output(ResultOf(call)),
       bias(BiasOf(call)),
       geometry(call.geometry) {
@@ -47,7 +84,7 @@ Convolution Convolution::OfRun(int64_t index) const {
   Convolution run = *this;
   run.runs = 1;
   const auto advance = [&](Tensor& tensor, int64_t stride) {
-    tensor.place.byte_offset += index * stride * int64_t{sizeof(float)};
+    tensor.place.byte_offset += index * stride * BytesOf(tensor.format);
   };
   for (Tensor* images : {&run.input, &run.output}) {
     images->layout.sizes[0] /= runs;
@@ -55,17 +92,6 @@ Convolution Convolution::OfRun(int64_t index) const {
   }
   advance(run.weight, run_stride);
   return run;
-}
-
-double MultiplyAdds(const LibraryCall& call) {
-  if (call.op == LibraryOp::kMatmul) {
-    return static_cast<double>(ResultOf(call).layout.element_count()) *
-           call.tensors[0].sizes.back();
-  }
-  const Convolution convolution(call);
-  const Strided& weight = convolution.weight.layout;
-  const int64_t terms = weight.element_count() / weight.sizes[0];
-  return static_cast<double>(convolution.output.layout.element_count()) * terms;
 }
 
 }  // namespace lamina::runtime::cpu::library

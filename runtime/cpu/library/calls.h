@@ -7,6 +7,9 @@
 
 namespace lamina::runtime::cpu::library {
 
+std::optional<Format> FormatOf(DType dtype);
+Tensor TensorOf(const LibraryCall& call, size_t index);
+
 // The result has its rows in memory if it can: one that lies in columns is the transpose of another
 // product.
 struct Matmul {
@@ -16,6 +19,7 @@ struct Matmul {
   Tensor b;
   std::optional<Tensor> bias;
   Tensor result;
+  bool is_transposed = false;
 };
 
 // The tensors of the forward pass, or the gradients that take their places.
@@ -33,7 +37,5 @@ struct Convolution {
   int64_t runs = 1;
   int64_t run_stride = 0;  // Of the weight.
 };
-
-double MultiplyAdds(const LibraryCall& call);
 
 }  // namespace lamina::runtime::cpu::library

@@ -9,11 +9,10 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/fork_safe_mutex.h"
+#include "runtime/cpu/library/lowering.h"
 #include "runtime/cpu/library/onednn_convolution.h"
 #include "runtime/cpu/library/onednn_matmul.h"
 #include "runtime/cpu/library/staged_plan.h"
-#include "runtime/cpu/library/tiled.h"
-#include "runtime/cpu/products/tasks.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::runtime::cpu::library {
@@ -53,44 +52,65 @@ class PlanCache {
 ForkSafeMutex& mutex = *new ForkSafeMutex;
 PlanCache& cache = *new PlanCache;
 
-std::string KeyOf(const LibraryCall& call, int threads, const products::Tiles* tiles) {
-  const ConvolutionGeometry& geometry = call.geometry;
-  std::string key =
-      Str(threads, ' ', reinterpret_cast<uintptr_t>(tiles), ' ', static_cast<int>(call.op),
-          geometry.strides, geometry.padding, geometry.dilations, geometry.groups);
-  for (const TensorLayout& tensor : call.tensors) key += Str(tensor.sizes, tensor.strides);
+std::string KeyOf(const LibraryCall& call, int threads, const Engines& engines) {
+  const auto& [strides, padding, dilations, groups] = call.geometry;
+  const auto& [is_causal, has_mask, has_dropout] = call.attention;
+  std::string key = Str(threads, ' ', reinterpret_cast<uintptr_t>(engines.kernels), ' ',
+                        engines.has_amx, is_causal, has_mask, has_dropout,
+                        static_cast<int>(call.recurrence.cell), call.recurrence.is_reversed,
+                        static_cast<int>(call.op), strides, padding, dilations, groups);
+  for (const TensorLayout& tensor : call.tensors)
+    key += Str(tensor.dtype, tensor.sizes, tensor.strides);
   return key;
 }
 
-bool HasNarrowGroups(const Convolution& convolution) {
-  const Dims& weight = convolution.weight.layout.sizes;
-  const int64_t groups = convolution.geometry.groups;
-  return groups > 1 && std::min(weight[0] / groups, weight[1]) < 8;
+// Whether each side of a product fills the matrix registers.
+bool SuitsAmx(Format format, int64_t rows, int64_t columns, int64_t depth) {
+  return format == Format::kBFloat16 && std::min({rows, columns, depth}) >= 32;
 }
 
-bool AddWork(StagedPlan& plan, const LibraryCall& call, const products::Tiles* tiles) {
-  if (call.op == LibraryOp::kMatmul) {
-    const Matmul matmul(call);
-    if (tiles != nullptr && SuitsTiles(matmul, *tiles)) {
-      AddTiled(plan, matmul, *tiles);
-    } else {
-      AddOneDnn(plan, matmul);
-    }
+bool AddConvolution(StagedPlan& plan, const Convolution& convolution, const Engines& engines) {
+  const Format format = convolution.input.format;
+  const int64_t groups = convolution.geometry.groups;
+  const int64_t inputs = convolution.weight.size(1);
+  const int64_t outputs = convolution.weight.size(0) / groups;
+  const int64_t positions = convolution.output.layout.element_count() / outputs / groups;
+  if (engines.has_amx && SuitsAmx(format, positions, outputs, inputs) &&
+      AddOneDnn(plan, convolution, Quality::kDirect))
     return true;
-  }
-  const Convolution convolution(call);
-  if (tiles == nullptr || !SuitsTiles(convolution))
-    return AddOneDnn(plan, convolution, Quality::kReference);
   // oneDNN's lanes go across narrow groups, but for some it has only loops a hundred times slower.
-  if (!HasNarrowGroups(convolution) || !AddOneDnn(plan, convolution, Quality::kGemm))
-    AddTiled(plan, convolution, *tiles);
+  const bool has_narrow_groups = groups > 1 && std::min(inputs, outputs) < 8;
+  if (has_narrow_groups && !IsDepthwise(convolution, plan.kernels())) {
+    if (format == Format::kFloat32 && AddOneDnn(plan, convolution, Quality::kGemm)) return true;
+    if (!ReadsAsFloat32(format) && inputs * outputs == 1) return false;  // A plain loop is faster.
+  }
+  AddContraction(plan, convolution);
   return true;
 }
 
-PlanPointer MakePlan(const LibraryCall& call, int threads, const products::Tiles* tiles) {
+bool AddWork(StagedPlan& plan, const LibraryCall& call, const Engines& engines) {
+  if (call.op == LibraryOp::kQuantizedMatmul) {
+    AddQuantizedMatmul(plan, call);
+  } else if (call.op == LibraryOp::kAttention || call.op == LibraryOp::kAttentionGradient) {
+    AddAttention(plan, call);
+  } else if (call.op == LibraryOp::kRecurrence || call.op == LibraryOp::kRecurrenceGradient) {
+    AddRecurrence(plan, call);
+  } else if (call.op != LibraryOp::kMatmul) {
+    return AddConvolution(plan, Convolution(call), engines);
+  } else if (const Matmul matmul(call);
+             engines.has_amx &&
+             SuitsAmx(matmul.a.format, matmul.a.size(-2), matmul.b.size(-1), matmul.a.size(-1))) {
+    AddOneDnn(plan, matmul);
+  } else {
+    AddContraction(plan, matmul);
+  }
+  return true;
+}
+
+PlanPointer MakePlan(const LibraryCall& call, int threads, const Engines& engines) {
   try {
-    auto plan = std::make_shared<StagedPlan>(products::UsefulThreads(MultiplyAdds(call), threads));
-    return AddWork(*plan, call, tiles) ? plan : nullptr;
+    auto plan = std::make_shared<StagedPlan>(*engines.kernels, threads);
+    return AddWork(*plan, call, engines) ? plan : nullptr;
   } catch (const dnnl::error& error) {
     Require(error.status != dnnl_out_of_memory, ErrorKind::kOutOfMemory, "out of memory: oneDNN ",
             error.what());
@@ -100,15 +120,16 @@ PlanPointer MakePlan(const LibraryCall& call, int threads, const products::Tiles
 
 }  // namespace
 
-PlanPointer Prepare(const LibraryCall& call, const products::Tiles* tiles) {
-  for (const TensorLayout& tensor : call.tensors) {
-    if (tensor.dtype != DType::kFloat32) return nullptr;
-  }
+bool Engines::HostHasAmx() { return __builtin_cpu_supports("amx-bf16"); }
+
+PlanPointer Prepare(const LibraryCall& call, const Engines& engines) {
+  const DType dtype = call.tensors[0].dtype;
+  if (!FormatOf(dtype) || (!IsFloat(dtype) && FormatOf(dtype) != Format::kInt8)) return nullptr;
   const int threads = NumThreads();
-  std::string key = KeyOf(call, threads, tiles);
+  std::string key = KeyOf(call, threads, engines);
   const std::scoped_lock lock(mutex);
   if (const PlanPointer* plan = cache.Find(key)) return *plan;
-  return cache.Insert(std::move(key), MakePlan(call, threads, tiles));
+  return cache.Insert(std::move(key), MakePlan(call, threads, engines));
 }
 
 std::string Describe(const LibraryPlan& plan) {

@@ -16,23 +16,26 @@ Tensor SplitGroups(Tensor weight, int64_t groups) {
 }
 
 // By name, since strides cannot tell oneDNN the layout of a 1x1 map or of a single channel.
-Format ChannelsLastFormat(const Dims& sizes) {
+Descriptor ChannelsLastLayout(const Dims& sizes, Format format) {
   using enum dnnl::memory::format_tag;
   const auto tag = sizes.size() == 3 ? nwc : (sizes.size() == 4 ? nhwc : ndhwc);
-  return {{sizes.begin(), sizes.end()}, dnnl::memory::data_type::f32, tag};
+  return {{sizes.begin(), sizes.end()}, DataTypeOf(format), tag};
 }
 
 // Empty if oneDNN has no implementation for these formats.
-dnnl::primitive_desc Describe(const Convolution& convolution, const Format& input,
-                              const Format& output) {
+dnnl::primitive_desc Describe(const Convolution& convolution, const Descriptor& input,
+                              const Descriptor& output) {
   const ConvolutionGeometry& geometry = convolution.geometry;
   const dnnl::memory::dims strides(geometry.strides.begin(), geometry.strides.end());
   const dnnl::memory::dims padding(geometry.padding.begin(), geometry.padding.end());
   dnnl::memory::dims gaps(geometry.dilations.begin(), geometry.dilations.end());
   for (int64_t& gap : gaps) --gap;
-  const Format weight = AnyFormat(SplitGroups(convolution.weight, geometry.groups).layout.sizes);
-  const Format bias =
-      convolution.bias ? FormatOf(RowMajor(convolution.bias->layout.sizes)) : Format();
+  const Format format = convolution.input.format;
+  const Descriptor weight =
+      AnyLayout(SplitGroups(convolution.weight, geometry.groups).layout.sizes, format);
+  const Descriptor bias = convolution.bias
+                              ? DescriptorOf(RowMajor(convolution.bias->layout.sizes), format)
+                              : Descriptor();
 
   constexpr auto kAlgorithm = dnnl::algorithm::convolution_direct;
   constexpr bool kMayRefuse = true;
@@ -55,15 +58,16 @@ dnnl::primitive_desc Describe(const Convolution& convolution, const Format& inpu
 dnnl::primitive_desc ChoosePrimitive(const Convolution& convolution) {
   const Dims& input = convolution.input.layout.sizes;
   const Dims& output = convolution.output.layout.sizes;
+  const Format format = convolution.input.format;
   dnnl::primitive_desc best =
-      Describe(convolution, ChannelsLastFormat(input), ChannelsLastFormat(output));
-  const auto consider = [&](const Format& input_format, const Format& output_format) {
+      Describe(convolution, ChannelsLastLayout(input, format), ChannelsLastLayout(output, format));
+  const auto consider = [&](const Descriptor& input_format, const Descriptor& output_format) {
     if (QualityOf(best) == Quality::kDirect) return;
     const dnnl::primitive_desc other = Describe(convolution, input_format, output_format);
     if (QualityOf(other) > QualityOf(best)) best = other;
   };
-  consider(AnyFormat(input), AnyFormat(output));
-  consider(FormatOf(RowMajor(input)), FormatOf(RowMajor(output)));
+  consider(AnyLayout(input, format), AnyLayout(output, format));
+  consider(DescriptorOf(RowMajor(input), format), DescriptorOf(RowMajor(output), format));
   return best;
 }
 

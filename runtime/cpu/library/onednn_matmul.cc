@@ -26,17 +26,18 @@ Strided Preferred(const Strided& layout) {
 }  // namespace
 
 void AddOneDnn(StagedPlan& plan, Matmul matmul) {
-  auto& [a, b, bias, result] = matmul;
+  auto& [a, b, bias, result, is_transposed] = matmul;
   ShrinkBroadcastBatches(a.layout, b.layout);
 
   std::vector<StagedPlan::Argument> operands;
-  Format bias_format;
+  const Format format = a.format;
+  Descriptor bias_format;
   if (bias) {
     Dims sizes(a.layout.sizes.size(), 1);
     sizes.back() = bias->layout.sizes[0];
     const Place place = plan.Arrange(*bias, RowMajor(bias->layout.sizes)).place;
-    operands.push_back({DNNL_ARG_BIAS, {place, RowMajor(sizes)}});
-    bias_format = FormatOf(RowMajor(sizes));
+    operands.push_back({DNNL_ARG_BIAS, {place, RowMajor(sizes), bias->format}});
+    bias_format = DescriptorOf(RowMajor(sizes), format);
   }
 
   const Strided dense_a = RowMajor(a.layout.sizes);
@@ -44,8 +45,9 @@ void AddOneDnn(StagedPlan& plan, Matmul matmul) {
   const Strided dense_result = RowMajor(result.layout.sizes);
   const auto describe = [&](const Strided& left, const Strided& right, const Strided& product,
                             bool may_refuse) {
-    return dnnl::matmul::primitive_desc(Engine(), FormatOf(left), FormatOf(right), bias_format,
-                                        FormatOf(product), Attributes(), may_refuse);
+    return dnnl::matmul::primitive_desc(Engine(), DescriptorOf(left, format),
+                                        DescriptorOf(right, format), bias_format,
+                                        DescriptorOf(product, format), Attributes(), may_refuse);
   };
   auto primitive = describe(Preferred(a.layout), Preferred(b.layout), result.layout, true);
   if (QualityOf(primitive) <= Quality::kReference) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/base/error.h"
+#include "runtime/cpu/contraction/strided_copy.h"
 #include "runtime/thread_pool.h"
 
 namespace lamina::runtime::cpu::library {
@@ -41,7 +42,14 @@ class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
 
 dnnl::memory::dims ToDnnl(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
-bool Holds(const Strided& layout, const Format& format) {
+std::byte* AddressOf(Place place, std::span<void* const> tensors, void* workspace) {
+  if (place.tensor == Place::kNowhere) return nullptr;
+  return static_cast<std::byte*>(place.tensor == Place::kWorkspace ? workspace
+                                                                   : tensors[place.tensor]) +
+         place.byte_offset;
+}
+
+bool Holds(const Strided& layout, const Descriptor& format) {
   if (format.get_inner_nblks() != 0 || format.get_padded_dims() != format.get_dims()) return false;
   const dnnl::memory::dims strides = format.get_strides();
   return layout.SameAs({layout.sizes, Dims(strides.begin(), strides.end())});
@@ -54,7 +62,11 @@ const dnnl::engine& Engine() {
   return *engine;
 }
 
-Format FormatOf(const Strided& layout) {
+dnnl::memory::data_type DataTypeOf(Format format) {
+  return format == Format::kBFloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
+Descriptor DescriptorOf(const Strided& layout, Format format) {
   // oneDNN reads meaning into the stride of a dimension of size 1: give it that of a dense layout.
   Dims strides = layout.strides;
   int64_t extent = 1;
@@ -62,11 +74,11 @@ Format FormatOf(const Strided& layout) {
     if (layout.sizes[axis] == 1) strides[axis] = extent;
     extent = std::max(extent, strides[axis] * layout.sizes[axis]);
   }
-  return {ToDnnl(layout.sizes), dnnl::memory::data_type::f32, ToDnnl(strides)};
+  return {ToDnnl(layout.sizes), DataTypeOf(format), ToDnnl(strides)};
 }
 
-Format AnyFormat(const Dims& sizes) {
-  return {ToDnnl(sizes), dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+Descriptor AnyLayout(const Dims& sizes, Format format) {
+  return {ToDnnl(sizes), DataTypeOf(format), dnnl::memory::format_tag::any};
 }
 
 dnnl::primitive_attr Attributes() {
@@ -100,31 +112,19 @@ class StagedPlan::Context {
     }
   }
 
-  void Run(std::span<void* const> tensors, void* workspace) {
-    const auto address_of = [&](Place place) {
-      void* base = place.tensor == Place::kWorkspace ? workspace : tensors[place.tensor];
-      return reinterpret_cast<float*>(static_cast<char*>(base) + place.byte_offset);
-    };
-    size_t next = 0;
-    for (const auto& stage : program_.stages_) {
-      if (const auto* plain = std::get_if<RoutineStage>(&stage)) {
-        SmallVector<float*> addresses;
-        for (const Place place : plain->places) addresses.push_back(address_of(place));
-        plain->routine(addresses);
-        continue;
-      }
-      const auto& [primitive, arguments] = std::get<PrimitiveStage>(stage);
-      const dnnl_exec_arg_t* first = &arguments_[next];
-      for (const Memory& argument : arguments) {
-        memories_[next++].set_data_handle(address_of(argument.place));
-      }
-      const dnnl_status_t status = dnnl_primitive_execute(
-          primitive.get(), stream_.get(), static_cast<int>(arguments.size()), first);
-      Require(status == dnnl_success,
-              status == dnnl_out_of_memory ? ErrorKind::kOutOfMemory : ErrorKind::kInternal,
-              "oneDNN failed with status ", static_cast<int>(status), " in ",
-              program_.description_);
-    }
+  // Takes the place of its first argument among those of all primitives.
+  void Run(const PrimitiveStage& stage, size_t first, std::span<void* const> tensors,
+           void* workspace) {
+    const auto& [primitive, arguments] = stage;
+    for (size_t i = 0; i < arguments.size(); ++i)
+      memories_[first + i].set_data_handle(AddressOf(arguments[i].place, tensors, workspace));
+    // oneDNN asks this, and not the pool, in code that it runs without one.
+    dnnl_threadpool_interop_set_max_concurrency(program_.threads_);
+    const dnnl_status_t status = dnnl_primitive_execute(
+        primitive.get(), stream_.get(), static_cast<int>(arguments.size()), &arguments_[first]);
+    Require(status == dnnl_success,
+            status == dnnl_out_of_memory ? ErrorKind::kOutOfMemory : ErrorKind::kInternal,
+            "oneDNN failed with status ", static_cast<int>(status), " in ", program_.description_);
   }
 
  private:
@@ -136,7 +136,8 @@ class StagedPlan::Context {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-StagedPlan::StagedPlan(int threads) : threads_(threads) {
+StagedPlan::StagedPlan(const contraction::Microkernels& kernels, int threads)
+    : kernels_(kernels), threads_(threads) {
   dnnl_threadpool_interop_set_max_concurrency(threads_);
 }
 
@@ -145,8 +146,9 @@ StagedPlan::~StagedPlan() { delete idle_context_.load(); }
 void StagedPlan::Add(const dnnl::primitive_desc& primitive, const std::vector<Argument>& operands,
                      const Argument& result) {
   const auto memory_for = [&](const Argument& argument) {
-    const Format format = primitive.query_md(dnnl::query::exec_arg_md, argument.id);
-    const bool in_place = Holds(argument.tensor.layout, format);
+    const Descriptor format = primitive.query_md(dnnl::query::exec_arg_md, argument.id);
+    const bool in_place = Holds(argument.tensor.layout, format) &&
+                          DataTypeOf(argument.tensor.format) == format.get_data_type();
     const Place place = in_place ? argument.tensor.place : Reserve(format.get_size());
     return std::pair(Memory{argument.id, place, format}, in_place);
   };
@@ -157,7 +159,8 @@ void StagedPlan::Add(const dnnl::primitive_desc& primitive, const std::vector<Ar
     if (!in_place) {
       Tensor source = operand.tensor;
       if (!source.layout.IsNested()) source = Arrange(source, RowMajor(source.layout.sizes));
-      AddReorder(memory.place, memory.format, source.place, FormatOf(source.layout));
+      AddReorder(memory.place, memory.format, source.place,
+                 DescriptorOf(source.layout, source.format));
     }
     arguments.push_back(memory);
   }
@@ -165,7 +168,8 @@ void StagedPlan::Add(const dnnl::primitive_desc& primitive, const std::vector<Ar
   arguments.push_back(output);
   AddPrimitive(primitive.impl_info_str(), primitive, std::move(arguments));
   if (!in_place) {
-    AddReorder(result.tensor.place, FormatOf(result.tensor.layout), output.place, output.format);
+    AddReorder(result.tensor.place, DescriptorOf(result.tensor.layout, result.tensor.format),
+               output.place, output.format);
   }
 }
 
@@ -174,32 +178,72 @@ void StagedPlan::Add(std::string_view name, Routine routine, std::vector<Place> 
   NoteStage(name);
 }
 
-Tensor StagedPlan::NewTensor(const Strided& layout) {
-  return {Reserve(layout.element_count() * sizeof(float)), layout};
+void StagedPlan::Add(std::shared_ptr<const contraction::Contraction> work,
+                     const Operands& operands) {
+  const bool prepares =
+      work->prepares_weights() && operands.right.tensor == 1 && !operands.right_layout.empty();
+  prepares_weights_ |= prepares;
+  part_count_ = work->part_count();
+  takes_epilogue_ = operands.takes_epilogue;
+  const std::string_view name = work->name();
+  const Place workspace = Reserve(work->workspace_bytes());
+  const Digest layout = Hash(Str(kernels_.name, kernels_.bfloat16.lanes, operands.right_layout));
+  Add(name,
+      [work = std::move(work), prepares, layout, finishes = takes_epilogue_](Addresses at,
+                                                                             const Extras& extras) {
+        const contraction::Arguments arguments = {at[0],
+                                                  at[1],
+                                                  at[2],
+                                                  at[3],
+                                                  at[4],
+                                                  at[5],
+                                                  finishes ? extras.epilogue : nullptr,
+                                                  prepares ? extras.prepared : nullptr,
+                                                  layout};
+        extras.part == kWhole ? work->Run(arguments) : work->RunPart(arguments, extras.part);
+      },
+      {operands.left, operands.right, operands.scales, operands.bias, operands.result, workspace});
+}
+
+Tensor StagedPlan::NewTensor(const Strided& layout, Format format) {
+  return {Reserve(layout.element_count() * BytesOf(format)), layout, format};
 }
 
 Tensor StagedPlan::Arrange(const Tensor& tensor, const Strided& layout) {
-  if (tensor.layout.SameAs(layout)) return {tensor.place, layout};
-  Tensor copy = NewTensor(layout);
-  AddCopy(copy, tensor);
-  return copy;
+  if (tensor.layout.SameAs(layout)) return {tensor.place, layout, tensor.format};
+  // What is only read in a special way is copied as it is stored.
+  Tensor stored = tensor;
+  if (tensor.format == Format::kMask) stored.format = Format::kInt8;
+  if (BytesOf(tensor.format) == 4) stored.format = Format::kInt32;
+  return {AddCopy(NewTensor(layout, stored.format), stored).place, layout, tensor.format};
 }
 
-void StagedPlan::AddCopy(const Tensor& to, const Tensor& from) {
-  if (from.layout.IsNested()) {
-    return AddReorder(to.place, FormatOf(to.layout), from.place, FormatOf(from.layout));
+Tensor StagedPlan::AddCopy(const Tensor& to, const Tensor& from) {
+  using contraction::StridedCopy;
+  Add(std::make_shared<StridedCopy>(kernels_, to.layout.sizes,
+                                    StridedCopy::Side{to.format, to.layout.strides},
+                                    StridedCopy::Side{from.format, from.layout.strides}),
+      {.left = from.place, .result = to.place});
+  return to;
+}
+
+void StagedPlan::RunWith(std::span<void* const> tensors, void* workspace, Stream& /*stream*/,
+                         const Extras& extras) const {
+  std::unique_ptr<Context> context(has_primitives_ ? idle_context_.exchange(nullptr) : nullptr);
+  if (has_primitives_ && context == nullptr) context = std::make_unique<Context>(*this);
+  size_t arguments = 0;
+  for (const auto& stage : stages_) {
+    if (const auto* primitive = std::get_if<PrimitiveStage>(&stage)) {
+      context->Run(*primitive, std::exchange(arguments, arguments + primitive->arguments.size()),
+                   tensors, workspace);
+      continue;
+    }
+    const auto& [routine, places] = std::get<RoutineStage>(stage);
+    SmallVector<std::byte*, 16> addresses;
+    for (const Place place : places) addresses.push_back(AddressOf(place, tensors, workspace));
+    routine(addresses, extras);
   }
-  const StridedCopy copy(to.layout, from.layout);
-  Add("copy", [copy](Addresses at) { copy.Run(at[0], at[1]); }, {to.place, from.place});
-}
-
-void StagedPlan::Run(std::span<void* const> tensors, void* workspace, Stream& /*stream*/) const {
-  std::unique_ptr<Context> context(idle_context_.exchange(nullptr));
-  if (context == nullptr) context = std::make_unique<Context>(*this);
-  // oneDNN asks this, and not the pool, in code that it runs without one.
-  dnnl_threadpool_interop_set_max_concurrency(threads_);
-  context->Run(tensors, workspace);
-  context.reset(idle_context_.exchange(context.release()));
+  if (context) context.reset(idle_context_.exchange(context.release()));
 }
 
 Place StagedPlan::Reserve(int64_t bytes) {
@@ -210,15 +254,16 @@ Place StagedPlan::Reserve(int64_t bytes) {
 
 void StagedPlan::AddPrimitive(std::string_view name, const dnnl::primitive_desc_base& primitive,
                               std::vector<Memory> arguments) {
-  if (const Format scratch = primitive.scratchpad_desc(); scratch.get_size() > 0) {
+  if (const Descriptor scratch = primitive.scratchpad_desc(); scratch.get_size() > 0) {
     arguments.push_back({DNNL_ARG_SCRATCHPAD, Reserve(scratch.get_size()), scratch});
   }
+  has_primitives_ = true;
   stages_.emplace_back(PrimitiveStage{dnnl::primitive(primitive.get()), std::move(arguments)});
   NoteStage(name);
 }
 
-void StagedPlan::AddReorder(Place to, const Format& to_format, Place from,
-                            const Format& from_format) {
+void StagedPlan::AddReorder(Place to, const Descriptor& to_format, Place from,
+                            const Descriptor& from_format) {
   const dnnl::reorder::primitive_desc reorder(Engine(), from_format, Engine(), to_format,
                                               Attributes());
   AddPrimitive("reorder", reorder,

@@ -12,16 +12,19 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/cpu/contraction/contraction.h"
 #include "runtime/cpu/library/strided.h"
 #include "runtime/library_call.h"
 
 namespace lamina::runtime::cpu::library {
 
-using Format = dnnl::memory::desc;
+using contraction::Format;
+using Descriptor = dnnl::memory::desc;
 
 // One of the call's tensors, or a part of the workspace.
 struct Place {
   static constexpr int kWorkspace = -1;
+  static constexpr int kNowhere = -2;
   int tensor = kWorkspace;
   int64_t byte_offset = 0;
 };
@@ -29,13 +32,23 @@ struct Place {
 struct Tensor {
   Place place;
   Strided layout;
+  Format format = Format::kFloat32;
+
+  int64_t size(int64_t dim) const {
+    return layout.sizes[dim < 0 ? dim + std::ssize(layout.sizes) : dim];
+  }
+  // In bytes.
+  int64_t stride(int64_t dim) const {
+    return layout.strides[dim < 0 ? dim + std::ssize(layout.sizes) : dim] * BytesOf(format);
+  }
 };
 
 const dnnl::engine& Engine();
 // Needs a nested layout.
-Format FormatOf(const Strided& layout);
+Descriptor DescriptorOf(const Strided& layout, Format format);
 // Leaves the layout to the primitive.
-Format AnyFormat(const Dims& sizes);
+Descriptor AnyLayout(const Dims& sizes, Format format);
+dnnl::memory::data_type DataTypeOf(Format format);
 // Every primitive starts from these: its scratch memory is part of the workspace.
 dnnl::primitive_attr Attributes();
 // The kinds of implementation that oneDNN has, from worst to best.
@@ -45,7 +58,7 @@ Quality QualityOf(const dnnl::primitive_desc& primitive);
 class StagedPlan final : public LibraryPlan {
  public:
   // Primitives described from now on, on this thread, are tuned to that many threads.
-  explicit StagedPlan(int threads);
+  StagedPlan(const contraction::Microkernels& kernels, int threads);
   ~StagedPlan() override;
 
   struct Argument {
@@ -56,25 +69,49 @@ class StagedPlan final : public LibraryPlan {
   void Add(const dnnl::primitive_desc& primitive, const std::vector<Argument>& operands,
            const Argument& result);
   // Adds plain code, which gets the address of each place.
-  using Addresses = std::span<float* const>;
-  using Routine = std::function<void(Addresses)>;
+  using Addresses = std::span<std::byte* const>;
+  using Routine = std::function<void(Addresses, const Extras&)>;
   void Add(std::string_view name, Routine routine, std::vector<Place> places);
 
-  Tensor NewTensor(const Strided& layout);
+  void NotePreparedWeights() { prepares_weights_ = true; }
+
+  struct Operands {
+    Place left;
+    Place right = {Place::kNowhere};
+    Place scales = {Place::kNowhere};
+    Place bias = {Place::kNowhere};
+    Place result;
+    // Tells this way of reading the right operand from all others, if it may be kept packed.
+    std::string right_layout;
+    bool takes_epilogue = false;
+  };
+  void Add(std::shared_ptr<const contraction::Contraction> work, const Operands& operands);
+
+  // Aligned, in the workspace.
+  Place Reserve(int64_t bytes);
+  Tensor NewTensor(const Strided& layout, Format format);
   // `tensor` if it already lies as in `layout`, and otherwise a copy that does.
   Tensor Arrange(const Tensor& tensor, const Strided& layout);
-  void AddCopy(const Tensor& to, const Tensor& from);
+  Tensor AddCopy(const Tensor& to, const Tensor& from);
 
+  const contraction::Microkernels& kernels() const { return kernels_; }
   int threads() const { return threads_; }
   const std::string& description() const { return description_; }
   int64_t workspace_bytes() const override { return workspace_bytes_; }
-  void Run(std::span<void* const> tensors, void* workspace, Stream& stream) const override;
+  void Run(std::span<void* const> tensors, void* workspace, Stream& stream) const override {
+    RunWith(tensors, workspace, stream, {});
+  }
+  int64_t part_count() const override { return stages_.size() == 1 ? part_count_ : 0; }
+  bool takes_epilogue() const override { return takes_epilogue_; }
+  bool prepares_weights() const override { return prepares_weights_; }
+  void RunWith(std::span<void* const> tensors, void* workspace, Stream& stream,
+               const Extras& extras) const override;
 
  private:
   struct Memory {
     int id;
     Place place;
-    Format format;
+    Descriptor format;
   };
   struct PrimitiveStage {
     dnnl::primitive primitive;
@@ -86,18 +123,40 @@ class StagedPlan final : public LibraryPlan {
   };
   class Context;
 
-  Place Reserve(int64_t bytes);
   void AddPrimitive(std::string_view name, const dnnl::primitive_desc_base& primitive,
                     std::vector<Memory> arguments);
-  void AddReorder(Place to, const Format& to_format, Place from, const Format& from_format);
+  void AddReorder(Place to, const Descriptor& to_format, Place from, const Descriptor& from_format);
   void NoteStage(std::string_view name);
 
+  const contraction::Microkernels& kernels_;
   int threads_;
+  int64_t part_count_ = 0;
+  bool takes_epilogue_ = false;
+  bool prepares_weights_ = false;
+  bool has_primitives_ = false;
   std::vector<std::variant<PrimitiveStage, RoutineStage>> stages_;
   int64_t workspace_bytes_ = 0;
   std::string description_;
   // A run borrows this, or makes its own if another has it.
   mutable std::atomic<Context*> idle_context_ = nullptr;
+};
+
+// A result, or else the place from which it is copied.
+class Staged : public Tensor {
+ public:
+  Staged(StagedPlan& plan, const Tensor& result, bool is_usable, const Strided& otherwise)
+      : Tensor(is_usable ? result : plan.NewTensor(otherwise, result.format)),
+        result_(result),
+        is_usable_(is_usable) {}
+
+  bool is_result() const { return is_usable_; }
+  void Deliver(StagedPlan& plan) const {
+    if (!is_usable_) plan.AddCopy(result_, *this);
+  }
+
+ private:
+  Tensor result_;
+  bool is_usable_;
 };
 
 }  // namespace lamina::runtime::cpu::library

@@ -1,4 +1,4 @@
-// Arithmetic on strides, and the copy that takes any of them, which oneDNN's reorder does not.
+// Arithmetic on strides.
 #pragma once
 
 #include <cstdint>
@@ -28,25 +28,5 @@ Strided RowMajor(const Dims& sizes);
 Strided ChannelsLast(const Dims& sizes);
 // Swaps the last two dimensions.
 Strided Transposed(Strided layout);
-
-// Copies between two layouts of the same sizes, on the thread pool.
-class StridedCopy {
- public:
-  StridedCopy(const Strided& to, const Strided& from);
-  void Run(float* to, const float* from) const;
-
- private:
-  struct Axis {
-    int64_t size;
-    int64_t to_stride;
-    int64_t from_stride;
-  };
-
-  void CopyRows(float* to, const float* from, int64_t begin, int64_t end) const;
-
-  Axis row_;
-  SmallVector<Axis> outer_;  // The innermost first.
-  int64_t row_count_ = 1;
-};
 
 }  // namespace lamina::runtime::cpu::library

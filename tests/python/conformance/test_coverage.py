@@ -19,6 +19,8 @@ NEED_SEVERAL_GPUS = {"fan_in", "fan_out"}
 NEED_A_PENDING_INDEX = {"position"}
 # PyTorch has no such functions. Tested in tests/python/nn/test_quantize.py.
 NEED_CODES = {"dequantize", "quantized_linear"}
+# Tested in tests/python/contraction.
+CONTRACTIONS = {"recurrence", "widening_gemm"}
 
 
 def ops_named_in_python():
@@ -28,7 +30,13 @@ def ops_named_in_python():
     )
     pattern = re.compile(r'(?:\bops\.|\b_unary\("|\b_binary\(")(\w+)')
     names = {name for path in sources for name in pattern.findall(path.read_text())}
-    return (names & set(dir(_C.ops))) - NEED_SEVERAL_GPUS - NEED_A_PENDING_INDEX - NEED_CODES
+    return (
+        (names & set(dir(_C.ops)))
+        - NEED_SEVERAL_GPUS
+        - NEED_A_PENDING_INDEX
+        - NEED_CODES
+        - CONTRACTIONS
+    )
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from tests.python.faults.children import in_child
 HEAVY = {
     "product": lambda x: (x @ x.T).softmax(1).square().sum(),
     "temporary of an op": lambda x: nn.functional.scaled_dot_product_attention(
-        *[x[None]] * 3
+        *[x[None].double()] * 3  # In float32 it stores no scores.
     ).sum(),
     "empty": lambda x: lamina.empty(len(x), len(x)).new_zeros(()) + x.sum(),
 }

@@ -23,7 +23,7 @@ from tests.python.graph.support import counting
         pytest.param(lambda x: x.mul_(2).add_(1), 1, id="in place"),
         pytest.param(lambda x: [x.exp() @ x, x + 1][1], 1, id="dead code"),
         pytest.param(lambda x: lamina.cat([x.exp(), x.sin()]), 2, id="cat"),
-        pytest.param(lambda x: (x @ x.t()).tanh() + x, 2, id="library call"),
+        pytest.param(lambda x: (x @ x.t()).tanh() + x, 1, id="library call"),
     ],
 )
 def test_kernel_count(function, kernels):

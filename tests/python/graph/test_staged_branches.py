@@ -173,7 +173,7 @@ def test_the_arm_that_is_not_taken_does_not_run():
         with counting() as grown:
             function(x)
         launched.append(grown["kernels_launched"])
-    assert launched[0] >= launched[1] + 40
+    assert launched[0] >= launched[1] + 20  # Each product runs its own `tanh`.
 
 
 def test_arms_may_assign_to_containers_attributes_and_nonlocals():

@@ -42,9 +42,12 @@ def training(model, loss, optimizer=None):
     return run
 
 
-def encoder(length, dropout=0.0):
+def encoder(length, dropout=0.0, activation="relu"):
     return nn.Sequential(
-        *[nn.TransformerEncoderLayer(32, 2, 256, dropout, batch_first=True) for _ in range(length)]
+        *[
+            nn.TransformerEncoderLayer(32, 2, 256, dropout, activation, batch_first=True)
+            for _ in range(length)
+        ]
     )
 
 
@@ -72,7 +75,8 @@ def reentrant_checkpoints(length):
 
 @step
 def checkpointed_transformer(length):
-    return checkpointed(encoder(length, dropout=0.1), lamina.randn(48, 128, 32), reentrant=False)
+    # With ReLU, the last bit of one input could switch a gradient on or off.
+    return checkpointed(encoder(length, 0.1, "gelu"), lamina.randn(48, 128, 32), reentrant=False)
 
 
 @step

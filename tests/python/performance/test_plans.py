@@ -17,12 +17,12 @@ from tests.python.performance import plans
 
 ON_THE_CPU = """\
 cpu              kernels  library  other  arena KiB
-hrnet_train          867      215    155      32879
-resnet18_train       173       62     59      22074
+hrnet_train          797      215    155      32879
+resnet18_train       154       62     59      22074
 resnet18_infer        38       21      0       3920
-per_sample_grads     145       28      2      39000
-gpt_train            196       75     11      73816
-mlp_train             10        8      6         33
+per_sample_grads     118       28      2      39012
+gpt_train            185       59     11      65626
+mlp_train             11        8      6         33
 lstm_loop           1089      201      0       5330
 gelu_layernorm         1        0      0       1536
 box_iou                3        0      0         79
@@ -30,11 +30,11 @@ box_iou                3        0      0         79
 
 ON_CUDA = """\
 cuda:0           kernels  library  other  arena KiB
-hrnet_train          867      215    155      32975
-resnet18_train       173       62     59      22130
+hrnet_train          796      215    155      32975
+resnet18_train       153       62     59      22130
 resnet18_infer        38       21      0       3920
-per_sample_grads     149       28      2      43228
-gpt_train            211       75     11      73873
+per_sample_grads     122       28      2      43200
+gpt_train            214       75     11      73873
 mlp_train             10        8      6         33
 lstm_loop           1086      201      0       5074
 gelu_layernorm         3        0      0      16928

@@ -61,7 +61,8 @@ def test_kernels_are_named_after_ops_and_layers_also_when_replayed():
             model(x)
         with profile() as result:
             model(x)
-    assert layers_of(result, "convolution") == CONVOLUTIONS
+    names = {row.key for row in result.key_averages() if row.key.startswith("convolution")}
+    assert sorted(layer for name in names for layer in layers_of(result, name)) == CONVOLUTIONS
     assert layers_of(result, "max_pool") == ["pool (MaxPool2d)"]
     assert all(re.fullmatch(r".*\.py:\d+", line) for each in result.events() for line in each.stack)
     text = lamina.explain(model)

@@ -1,81 +1,20 @@
-// Values are small integers, so every order of summation is exact and results must be equal.
-#include "runtime/cpu/library/library.h"
-
-#include <gmock/gmock.h>
-
-#include <cmath>
-#include <numeric>
-#include <random>
+// Products and convolutions.
+#include <atomic>
 #include <thread>
 
-#include "runtime/backend.h"
-#include "runtime/cpu/products/tile_loops.h"
-#include "tests/runtime/fixtures.h"
+#include "runtime/prepared_weights.h"
+#include "tests/runtime/cpu/library_fixture.h"
 
 namespace lamina::runtime::cpu::library {
 namespace {
 
-template <typename Visit>
-void ForEachIndex(const Dims& sizes, const Visit& visit) {
-  Dims index(sizes.size());
-  for (int64_t axis = 0; axis >= 0;) {
-    visit(index);
-    for (axis = std::ssize(sizes) - 1; axis >= 0 && ++index[axis] == sizes[axis]; --axis) {
-      index[axis] = 0;
-    }
-  }
-}
+using testing::HasSubstr;
 
-struct Array {
-  TensorLayout layout;
-  std::vector<float> data;
-
-  int64_t Offset(const Dims& index) const {
-    return std::inner_product(index.begin(), index.end(), layout.strides.begin(), int64_t{0});
-  }
-  float operator[](const Dims& index) const { return data[Offset(index)]; }
-  float& operator[](const Dims& index) { return data[Offset(index)]; }
-};
-
-// `order` goes from the innermost dimension outwards. `gap` is left after each but the innermost.
-TensorLayout Layout(const Dims& sizes, const Dims& order, int64_t gap = 0) {
-  Dims strides(sizes.size());
-  int64_t stride = 1;
-  for (const int64_t axis : order) {
-    strides[axis] = stride;
-    stride = (stride * sizes[axis]) + gap;
-  }
-  return {DType::kFloat32, sizes, strides};
-}
-
-Dims RowMajorOrder(size_t rank) {
-  Dims order;
-  for (int64_t axis = rank - 1; axis >= 0; --axis) order.push_back(axis);
-  return order;
-}
-
-Dims ChannelsLastOrder(size_t rank) {
-  Dims order = RowMajorOrder(rank);
-  std::rotate(order.begin(), order.end() - 2, order.end() - 1);
-  return order;
-}
-
-std::vector<float> RunPlan(const LibraryPlan& plan, std::vector<Array> arrays) {
-  // Results must not depend on what memory held before.
-  std::ranges::fill(arrays.back().data, NAN);
-  std::vector<void*> addresses(arrays.size());
-  std::ranges::transform(arrays, addresses.begin(), [](Array& array) { return array.data.data(); });
-  std::vector<float> workspace((plan.workspace_bytes() + 256) / 4, NAN);
-  void* aligned = workspace.data() + ((-reinterpret_cast<uintptr_t>(workspace.data()) % 256) / 4);
-  plan.Run(addresses, aligned, GetBackend({}).CurrentStream());
-  return arrays.back().data;
-}
-
-std::vector<float> NaiveMatmul(const std::vector<Array>& arrays) {
+Array NaiveMatmul(const std::vector<Array>& arrays) {
   Array result = arrays.back();
   const size_t row = result.layout.sizes.size() - 2;
   ForEachIndex(result.layout.sizes, [&](const Dims& index) {
-    float sum = arrays.size() == 4 ? arrays[2][{index.back()}] : 0;
+    double sum = arrays.size() == 4 ? arrays[2][{index.back()}] : 0;
     Dims left = index;
     Dims right = index;
     for (int64_t k = 0; k < arrays[0].layout.sizes.back(); ++k) {
@@ -84,10 +23,10 @@ std::vector<float> NaiveMatmul(const std::vector<Array>& arrays) {
     }
     result[index] = sum;
   });
-  return result.data;
+  return result;
 }
 
-std::vector<float> NaiveConvolution(const LibraryCall& call, std::vector<Array> arrays) {
+Array NaiveConvolution(const LibraryCall& call, std::vector<Array> arrays) {
   const bool forward = call.op == LibraryOp::kConvolution;
   const bool to_input = call.op == LibraryOp::kConvolutionInputGradient;
   Array& result = arrays.back();
@@ -123,83 +62,90 @@ std::vector<float> NaiveConvolution(const LibraryCall& call, std::vector<Array> 
       }
     });
   });
-  return result.data;
+  return result;
 }
 
-enum class Engine : uint8_t { kOneDnn, kNarrowTiles, kWideTiles, kHostTiles };
-
-// The shapes of AVX-512 are also compiled for AVX2, so that any machine tests them.
-const products::Tiles* TilesOf(Engine engine) {
-  using products::Avx2;
-  static constexpr auto kNarrow = products::TilesFor<Avx2<products::NarrowShapes>>();
-  static constexpr auto kWide = products::TilesFor<Avx2<products::WideShapes>>();
-  if (engine == Engine::kOneDnn || products::HostTiles() == nullptr) return nullptr;
-  if (engine == Engine::kHostTiles) return products::HostTiles();
-  return engine == Engine::kNarrowTiles ? &kNarrow : &kWide;
+// With the weight and the bias cast to the type of the first operand.
+Array Exact(const LibraryCall& call, std::vector<Array> arrays) {
+  for (Array& array : std::span(arrays).first(arrays.size() - 1)) {
+    for (double& value : array.data) value = Rounded(value, call.tensors[0].dtype);
+  }
+  return call.op == LibraryOp::kMatmul ? NaiveMatmul(arrays) : NaiveConvolution(call, arrays);
 }
 
-class Library : public testing::TestWithParam<Engine> {
+// What a sum of terms from -1 to 1 may lose.
+double Slack(const LibraryCall& call, const LibraryPlan& plan) {
+  const auto count = [](const TensorLayout& tensor) {
+    return std::reduce(tensor.sizes.begin(), tensor.sizes.end(), 1.0, std::multiplies());
+  };
+  const DType dtype = call.tensors[0].dtype;
+  if (!IsFloat(dtype)) return 0;
+  const TensorLayout& first = call.tensors[0];
+  const double terms = call.op == LibraryOp::kMatmul ? first.sizes.back()
+                       : call.op == LibraryOp::kConvolutionWeightGradient
+                           ? count(first) / first.sizes[1]
+                           : count(call.tensors[1]) / call.tensors.back().sizes[1];
+  const double unit =
+      dtype == DType::kFloat64
+          ? 1e-15
+          : (library::Describe(plan).find("winograd 4x4") == std::string::npos ? 6e-7 : 4e-6);
+  // Each addition rounds a sum that has grown with the root of the number of terms.
+  return unit * (2 + std::sqrt(terms) + (terms / 25));
+}
+
+// Counts how often each element of the result is handed to it.
+struct CountingEpilogue {
+  CountingEpilogue(int64_t rows, int64_t columns)
+      : counts(rows * columns),
+        words{reinterpret_cast<uintptr_t>(counts.data()), static_cast<uint64_t>(columns)} {}
+
+  static void Count(const uint64_t* words, int64_t begin, int64_t end, int64_t first_column,
+                    int64_t end_column) {
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t column = first_column; column < end_column; ++column)
+        ++reinterpret_cast<std::atomic<int>*>(words[0])[(row * words[1]) + column];
+    }
+  }
+
+  std::vector<std::atomic<int>> counts;
+  std::array<uint64_t, 2> words;
+  Epilogue epilogue = {Count, words.data()};
+};
+
+class Library : public LibraryTest {
  protected:
-  static std::shared_ptr<const LibraryPlan> Prepare(const LibraryCall& call) {
-    return library::Prepare(call, TilesOf(GetParam()));
-  }
-
-  int64_t Between(int64_t low, int64_t high) { return low + (random_() % (high - low + 1)); }
-  int64_t OneOf(const Dims& choices) { return choices[random_() % choices.size()]; }
-
-  Dims AnyOrder(size_t rank) {
-    const int64_t kind = Between(0, 2);
-    Dims order = kind == 0 && rank > 1 ? ChannelsLastOrder(rank) : RowMajorOrder(rank);
-    if (kind == 1) std::shuffle(order.begin(), order.end(), random_);
-    return order;
-  }
-
-  TensorLayout AnyResult(const Dims& sizes) {
-    TensorLayout layout = Layout(sizes, AnyOrder(sizes.size()));
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (sizes[axis] == 1) layout.strides[axis] = Between(0, 50);
-    }
-    return layout;
-  }
-
-  // Dense, sliced, stepped, broadcast or overlapping.
-  TensorLayout AnyOperand(const Dims& sizes) {
-    const int64_t kind = Between(0, 7);
-    if (kind == 0) return Layout(sizes, AnyOrder(sizes.size()), Between(1, 3));
-    TensorLayout layout = AnyResult(sizes);
-    for (int64_t& stride : layout.strides) {
-      if (kind == 1) stride *= 2;
-      if (kind == 2 && Between(0, 1) == 0) stride = 0;
-      if (kind == 3 && Between(0, 2) == 0) stride = Between(1, 3);
-    }
-    return layout;
-  }
-
-  std::vector<Array> RandomArrays(const LibraryCall& call) {
-    std::vector<Array> arrays;
-    for (const TensorLayout& layout : call.tensors) {
-      Array& array = arrays.emplace_back(Array{layout});
-      Dims last = layout.sizes;
-      for (int64_t& index : last) --index;
-      array.data.resize(array.Offset(last) + 1);
-      for (float& value : array.data) value = static_cast<float>(Between(-3, 3));
-    }
-    return arrays;
-  }
-
-  testing::AssertionResult AgreesWithNaiveLoops(const LibraryCall& call) {
-    const std::vector<Array> arrays = RandomArrays(call);
+  // Also when its weights are kept packed, and with each element finished once.
+  testing::AssertionResult AgreesWithNaiveLoops(const LibraryCall& call,
+                                                std::vector<Array> arrays = {}) {
+    if (arrays.empty()) arrays = RandomArrays(call);
     const auto plan = Prepare(call);
-    if (plan && RunPlan(*plan, arrays) == (call.op == LibraryOp::kMatmul
-                                               ? NaiveMatmul(arrays)
-                                               : NaiveConvolution(call, arrays))) {
-      return testing::AssertionSuccess();
+    if (plan == nullptr) return testing::AssertionFailure() << "refused " << Describe(call);
+    const Loaded loaded(arrays, 1);
+    const Array found = loaded.Run(*plan).back();
+    testing::AssertionResult result = IsClose(found, Exact(call, arrays), Slack(call, *plan));
+
+    PreparedWeights prepared;
+    const int64_t columns =
+        found.layout.sizes[call.op == LibraryOp::kMatmul ? found.layout.sizes.size() - 1 : 1];
+    for (int run = 0; result && run < (plan->prepares_weights() ? 3 : 1); ++run) {
+      const CountingEpilogue counter(found.data.size() / columns, columns);
+      result = IsClose(loaded.Run(*plan, {&counter.epilogue, &prepared}).back(), found, 0);
+      if (std::ranges::any_of(counter.counts, [&](const auto& count) {
+            return count != (plan->takes_epilogue() ? 1 : 0);
+          }))
+        result = testing::AssertionFailure() << "the epilogue does not cover the result once; ";
     }
-    const auto& [strides, padding, dilations, groups] = call.geometry;
-    std::string text = Str(plan ? Describe(*plan) : "refused", "; op ", static_cast<int>(call.op),
-                           " ", strides, padding, dilations, groups);
-    for (const TensorLayout& tensor : call.tensors) text += Str(" ", tensor.sizes, tensor.strides);
-    return testing::AssertionFailure() << text;
+    if (result && plan->part_count() > 0 && plan->part_count() < 10) {
+      const Loaded again(arrays, 1);
+      for (int64_t part = plan->part_count(); part-- > 1;) again.Run(*plan, {.part = part});
+      result = IsClose(again.Run(*plan, {.part = 0}).back(), found, 0);
+    }
+    return result ? result : result << library::Describe(*plan) << "; " << Describe(call);
+  }
+
+  // Of a weight or a bias.
+  DType MaybeUncast(DType dtype) {
+    return IsHalf(dtype) && Between(0, 1) == 0 ? DType::kFloat32 : dtype;
   }
 
   // A square convolution, channels-last with weights as PyTorch keeps them, and both gradients.
@@ -213,15 +159,9 @@ class Library : public testing::TestWithParam<Engine> {
             {LibraryOp::kConvolutionInputGradient, {y, w, x}, geometry},
             {LibraryOp::kConvolutionWeightGradient, {y, x, w}, geometry}};
   }
-
-  ScopedThreadCount threads_{3};
-  // --gtest_random_seed explores other cases.
-  std::mt19937 random_{static_cast<uint32_t>(GTEST_FLAG_GET(random_seed))};
 };
 
-INSTANTIATE_TEST_SUITE_P(Engines, Library,
-                         testing::Values(Engine::kOneDnn, Engine::kNarrowTiles, Engine::kWideTiles,
-                                         Engine::kHostTiles));
+INSTANTIATE_TEST_SUITE_P(Engines, Library, testing::ValuesIn(AllEngines()));
 
 // Input channels, output channels, side, kernel, stride.
 constexpr std::array<int64_t, 5> kHrNetLayers[] = {
@@ -239,22 +179,36 @@ TEST_P(Library, MatmulTakesAnyStrides) {
       sizes.push_back(columns);
       return sizes;
     };
-    const Dims lengths = {1, 2, 5, 16, 33, 70};
+    const DType dtype = OneOf({AnySingleOrHalf(), AnySingleOrHalf(), AnySingleOrHalf(),
+                               DType::kFloat64, DType::kInt8, DType::kUInt8});
+    const Dims lengths = {1, 1, 2, 5, 16, 33, 70};
     const int64_t m = OneOf(lengths);
     const int64_t k = OneOf(lengths);
-    const int64_t n = OneOf(lengths);
-    LibraryCall call = {.tensors = {AnyOperand(matrices(m, k)), AnyOperand(matrices(k, n))}};
-    if (Between(0, 2) == 0) call.tensors.push_back(AnyOperand({n}));
-    call.tensors.push_back(AnyResult(matrices(m, n)));
+    const int64_t n = m < 5 && Between(0, 3) == 0 ? 300 : OneOf(lengths);
+    LibraryCall call = {.tensors = {AnyOperand(matrices(m, k), dtype),
+                                    AnyOperand(matrices(k, n), MaybeUncast(dtype))}};
+    const bool widens = dtype == DType::kInt8 && Between(0, 1) == 0;
+    if (!widens && Between(0, 2) == 0) call.tensors.push_back(AnyOperand({n}, MaybeUncast(dtype)));
+    call.tensors.push_back(AnyResult(matrices(m, n), widens ? DType::kInt32 : dtype));
     EXPECT_TRUE(AgreesWithNaiveLoops(call));
   }
 }
 
 TEST_P(Library, ConvolutionTakesAnyGeometryAndStrides) {
-  for (int trial = 0; trial < 250; ++trial) {
-    ConvolutionGeometry geometry = {.groups = OneOf({1, 1, 1, 2, 8})};
-    const Dims widths = geometry.groups == 1 ? Dims{1, 3, 8, 18, 35} : Dims{1, 1, 3, 8};
+  for (int trial = 0; trial < 200; ++trial) {
+    ConvolutionGeometry geometry = {.groups = OneOf({1, 1, 1, 2, 8, 70})};
+    const Dims widths = geometry.groups == 1 ? Dims{1, 3, 8, 18, 35}
+                                             : (geometry.groups == 70 ? Dims{1} : Dims{1, 1, 3, 8});
+    const DType dtype =
+        geometry.groups > 1
+            ? AnySingleOrHalf()
+            : OneOf({AnySingleOrHalf(), AnySingleOrHalf(), DType::kFloat64, DType::kInt8});
     Dims weight = {geometry.groups * OneOf(widths), OneOf(widths)};
+    if (geometry.groups > 1 && Between(0, 2) == 0) {
+      geometry.groups = Between(2, 19);
+      weight[1] = OneOf({2, 4, 8});
+      weight[0] = geometry.groups * weight[1];
+    }
     Dims input = {Between(1, 3), geometry.groups * weight[1]};
     Dims output = {input[0], weight[0]};
     for (int64_t rank = Between(1, 3), axis = 0; axis < rank; ++axis) {
@@ -267,53 +221,79 @@ TEST_P(Library, ConvolutionTakesAnyGeometryAndStrides) {
       input.push_back(std::max<int64_t>(unpadded, 1) + Between(0, 12 / rank));
       output.push_back(((input.back() - unpadded) / geometry.strides.back()) + 1);
     }
-    LibraryCall forward = {
-        LibraryOp::kConvolution, {AnyOperand(input), AnyOperand(weight)}, geometry};
-    if (Between(0, 1) == 0) forward.tensors.push_back(AnyOperand({weight[0]}));
-    forward.tensors.push_back(AnyResult(output));
+    LibraryCall forward = {LibraryOp::kConvolution,
+                           {AnyOperand(input, dtype), AnyOperand(weight, MaybeUncast(dtype))},
+                           geometry};
+    if (Between(0, 1) == 0) forward.tensors.push_back(AnyOperand({weight[0]}, MaybeUncast(dtype)));
+    forward.tensors.push_back(AnyResult(output, dtype));
     EXPECT_TRUE(AgreesWithNaiveLoops(forward));
-    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionInputGradient,
-                                      {AnyOperand(output), AnyOperand(weight), AnyResult(input)},
-                                      geometry}));
-    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionWeightGradient,
-                                      {AnyOperand(output), AnyOperand(input), AnyResult(weight)},
-                                      geometry}));
+    EXPECT_TRUE(
+        AgreesWithNaiveLoops({LibraryOp::kConvolutionInputGradient,
+                              {AnyOperand(output, dtype), AnyOperand(weight, MaybeUncast(dtype)),
+                               AnyResult(input, dtype)},
+                              geometry}));
+    const auto to_weight = [&] {
+      return LibraryCall{
+          LibraryOp::kConvolutionWeightGradient,
+          {AnyOperand(output, dtype), AnyOperand(input, dtype), AnyResult(weight, dtype)},
+          geometry};
+    };
+    EXPECT_TRUE(AgreesWithNaiveLoops(to_weight()));
     weight.insert(weight.begin(), Between(1, 3));
     output[0] = input[0] *= weight[0];
-    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionWeightGradient,
-                                      {AnyOperand(output), AnyOperand(input), AnyResult(weight)},
-                                      geometry}));
+    EXPECT_TRUE(AgreesWithNaiveLoops(to_weight()));
+  }
+}
+
+TEST_P(Library, DepthwiseTakesImagesOfManyBoxes) {
+  for (const auto& [height, width, kernel, stride] :
+       {std::array<int64_t, 4>{40, 75, 3, 1}, {45, 140, 5, 2}, {1, 1500, 7, 3}}) {
+    const DType dtype = AnySingleOrHalf();
+    const int64_t rows = height == 1 ? 1 : kernel;
+    const auto x = Typed(Layout({1, 19, height, width}, ChannelsLastOrder(4)), dtype);
+    const auto w = RowMajorLayout({19, 1, rows, kernel}, dtype);
+    const auto y = Typed(Layout({1, 19, ((height - 1) / stride) + 1, ((width - 1) / stride) + 1},
+                                ChannelsLastOrder(4)),
+                         dtype);
+    const ConvolutionGeometry geometry = {{stride, stride}, {rows / 2, kernel / 2}, {1, 1}, 19};
+    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolution, {x, w, y}, geometry}));
+    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionInputGradient, {y, w, x}, geometry}));
+    EXPECT_TRUE(AgreesWithNaiveLoops({LibraryOp::kConvolutionWeightGradient, {y, x, w}, geometry}));
   }
 }
 
 TEST_P(Library, NarrowGroupsAvoidTheReferenceKernel) {
-  if (TilesOf(GetParam()) == nullptr) GTEST_SKIP() << "there is nothing else to take them";
   const LibraryCall call = {
       LibraryOp::kConvolutionWeightGradient,
       {Layout({1, 64, 8, 8}, ChannelsLastOrder(4)), Layout({1, 12, 8, 8}, ChannelsLastOrder(4)),
        Layout({64, 3, 3, 3}, RowMajorOrder(4))},
       {{1, 1}, {1, 1}, {1, 1}, 4}};
   EXPECT_TRUE(AgreesWithNaiveLoops(call));
-  EXPECT_THAT(Describe(*Prepare(call)), testing::Not(testing::HasSubstr("ref")));
+  EXPECT_THAT(library::Describe(*Prepare(call)), testing::Not(HasSubstr("ref")));
 }
 
 TEST_P(Library, HrNetLayersAreRightAndNeedNoCopies) {
   for (const auto& shape : kHrNetLayers) {
     for (const LibraryCall& call : Layer(3, shape)) EXPECT_TRUE(AgreesWithNaiveLoops(call));
-    if (TilesOf(GetParam()) == nullptr) continue;
     for (const LibraryCall& call : Layer(16, shape)) {
-      EXPECT_THAT(Describe(*Prepare(call)), testing::AnyOf("tiles", "winograd"));
+      EXPECT_THAT(library::Describe(*Prepare(call)), testing::Not(HasSubstr("copy")));
     }
   }
 }
 
 TEST_P(Library, WeightsOfManyBlocksAreRight) {
-  for (const auto& [m, k, n] :
-       {std::array<int64_t, 3>{130, 300, 290}, {7, 600, 530}, {610, 270, 20}}) {
+  for (const auto& [m, k, n] : {std::array<int64_t, 3>{30, 1700, 150},
+                                {7, 600, 530},
+                                {610, 70, 40},
+                                {20, 9000, 17},
+                                {1, 300, 4500}}) {
     for (const Dims& a : {Dims{0, 1}, Dims{1, 0}}) {
       for (const Dims& b : {Dims{0, 1}, Dims{1, 0}}) {
-        EXPECT_TRUE(AgreesWithNaiveLoops({.tensors = {Layout({m, k}, a), Layout({k, n}, b),
-                                                      Layout({n}, {0}), Layout({m, n}, {1, 0})}}));
+        LibraryCall call = {.tensors = {Layout({m, k}, a), Layout({k, n}, b), Layout({n}, {0}),
+                                        Layout({m, n}, {1, 0})}};
+        const DType dtype = AnySingleOrHalf();
+        for (TensorLayout& tensor : call.tensors) tensor.dtype = dtype;
+        EXPECT_TRUE(AgreesWithNaiveLoops(call));
       }
     }
   }
@@ -329,45 +309,123 @@ TEST_P(Library, WeightsOfManyBlocksAreRight) {
 }
 
 TEST_P(Library, WinogradTakesAnyEdges) {
-  if (TilesOf(GetParam()) == nullptr) GTEST_SKIP() << "oneDNN has none on the CPU";
-  int taken = 0;
-  for (int trial = 0; trial < 12; ++trial) {
+  std::string stages;
+  for (int trial = 0; trial < 18; ++trial) {
+    const DType dtype = OneOf({DType::kFloat32, AnySingleOrHalf()});
     const int64_t groups = OneOf({1, 1, 2});
     const Dims padding = {Between(0, 2), Between(0, 2)};
-    const Dims weight = {groups * OneOf({35, 70}), OneOf({37, 48, 67}), 3, 3};
-    const Dims input = {2, groups * weight[1], Between(12, 15), Between(12, 15)};
+    const Dims weight = {groups * OneOf({35, 70}), OneOf({17, 48}), 3, 3};
+    const int64_t side = trial % 2 == 0 ? 11 : 3;
+    const Dims input = {2, groups * weight[1], side + Between(0, 3), side + Between(0, 3)};
     const Dims output = {2, weight[0], input[2] + (2 * padding[0]) - 2,
                          input[3] + (2 * padding[1]) - 2};
+    const auto any = [&](const Dims& sizes) { return AnyOperand(sizes, dtype); };
     const ConvolutionGeometry geometry = {{1, 1}, padding, {1, 1}, groups};
-    const LibraryCall forward = {
-        LibraryOp::kConvolution,
-        {AnyOperand(input), AnyOperand(weight), AnyOperand({weight[0]}), AnyResult(output)},
-        geometry};
-    const LibraryCall backward = {LibraryOp::kConvolutionInputGradient,
-                                  {AnyOperand(output), AnyOperand(weight), AnyResult(input)},
-                                  geometry};
-    const LibraryCall& call = trial % 2 == 0 ? forward : backward;
-    EXPECT_TRUE(AgreesWithNaiveLoops(call));
-    taken += Describe(*Prepare(call)).find("winograd") != std::string::npos ? 1 : 0;
+    const LibraryCall calls[] = {
+        {LibraryOp::kConvolution,
+         {any(input), any(weight), any({weight[0]}), AnyResult(output, dtype)},
+         geometry},
+        {LibraryOp::kConvolutionInputGradient,
+         {any(output), any(weight), AnyResult(input, dtype)},
+         geometry},
+        {LibraryOp::kConvolutionWeightGradient,
+         {any(output), any(input), AnyResult(weight, dtype)},
+         geometry}};
+    EXPECT_TRUE(AgreesWithNaiveLoops(calls[trial % 3]));
+    stages += library::Describe(*Prepare(calls[trial % 3]));
   }
-  EXPECT_GE(taken, 6);
+  for (const LibraryCall& call : Layer(1, {70, 90, 6, 3, 1})) {
+    EXPECT_TRUE(AgreesWithNaiveLoops(call));
+    stages += library::Describe(*Prepare(call));
+  }
+  EXPECT_THAT(stages, testing::AllOf(HasSubstr("winograd 2x2"), HasSubstr("winograd 4x4")));
+}
+
+// Only the sums that have the value among their terms may show it.
+TEST_P(Library, WinogradKeepsAnExtremeValueToItsOwnWindows) {
+  for (const double extreme : {1e12, -3e38, double{INFINITY}, double{NAN}}) {
+    for (const LibraryCall& call : Layer(2, {32, 80, 16, 3, 1})) {
+      ASSERT_THAT(library::Describe(*Prepare(call)), HasSubstr("winograd 4x4"));
+      std::vector<Array> arrays = RandomArrays(call);
+      const bool to_weight = call.op == LibraryOp::kConvolutionWeightGradient;
+      // In a corner, it is not among the terms of five of the nine taps.
+      arrays[to_weight ? 1 : 0][{1, 3, to_weight ? 0 : 9, to_weight ? 0 : 6}] =
+          Rounded(extreme, DType::kFloat32);
+      const Array found = Loaded(arrays, 1).Run(*Prepare(call)).back();
+      const Array exact = Exact(call, arrays);
+      ForEachIndex(found.layout.sizes, [&](const Dims& index) {
+        if (std::isfinite(exact[index])) {
+          ASSERT_NEAR(found[index], exact[index], 1e-4 + (1e-5 * std::abs(exact[index])));
+        } else {
+          ASSERT_THAT(found[index], testing::NanSensitiveDoubleEq(exact[index]));
+        }
+      });
+    }
+  }
+}
+
+TEST_P(Library, QuantizedWeightsAreTheirCodesTimesTheirScales) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const DType dtype = AnySingleOrHalf();
+    const int64_t bits = OneOf({4, 8});
+    const int64_t m = OneOf({1, 2, 3, 7, 30});
+    const int64_t k = 32 * OneOf({1, 3, 18, 35});
+    const int64_t n = OneOf({1, 6, 75});
+    const LibraryCall call = {
+        LibraryOp::kQuantizedMatmul,
+        {AnyOperand({m, k}, dtype),
+         AnyOperand({n, k * bits / 8}, bits == 8 ? DType::kInt8 : DType::kUInt8),
+         AnyOperand({n, k / 32}, AnySingleOrHalf()), AnyOperand({n}, dtype),
+         AnyResult({m, n}, dtype)}};
+    const std::vector<Array> arrays = RandomArrays(call);
+    Array weights(RowMajorLayout({k, n}));
+    ForEachIndex({k, n}, [&](const Dims& index) {
+      const int64_t i = index[0];
+      const auto byte =
+          static_cast<int64_t>(arrays[1][{index[1], bits == 8 ? i : (i / 32 * 16) + (i % 16)}]);
+      weights[index] = (bits == 8 ? byte : ((byte >> (i % 32 / 16 * 4)) & 15) - 8) *
+                       arrays[2][{index[1], i / 32}];
+    });
+    // With many rows, the weights are rounded to the type of the input.
+    const double slack = std::sqrt(k) * (1 << bits) * (dtype == DType::kBFloat16 ? 2e-3 : 3e-7);
+    EXPECT_TRUE(IsClose(Loaded(arrays, 1).Run(*Prepare(call)).back(),
+                        NaiveMatmul({arrays[0], weights, arrays[3], arrays[4]}), slack))
+        << Describe(call);
+  }
 }
 
 TEST_P(Library, RefusesOtherDTypesAndCachesPlans) {
   LibraryCall call = Layer(1, kHrNetLayers[0])[0];
   EXPECT_EQ(Prepare(call), Prepare(call));
-  for (TensorLayout& tensor : call.tensors) tensor.dtype = DType::kBFloat16;
+  for (TensorLayout& tensor : call.tensors) tensor.dtype = DType::kInt64;
   EXPECT_EQ(Prepare(call), nullptr);
+}
+
+TEST_P(Library, AWeightIsPackedAtItsSecondUseAndThenNotReadAgain) {
+  const LibraryCall call = {.tensors = {RowMajorLayout({40, 200}), Layout({200, 100}, {0, 1}),
+                                        RowMajorLayout({40, 100})}};
+  const auto plan = Prepare(call);
+  const Loaded loaded(RandomArrays(call), 1);
+  const int64_t before = PreparedWeights::TotalBytes();
+  {
+    PreparedWeights prepared;
+    const Array first = loaded.Run(*plan, {.prepared = &prepared}).back();
+    EXPECT_EQ(PreparedWeights::TotalBytes(), before);
+    loaded.Run(*plan, {.prepared = &prepared});
+    EXPECT_GT(PreparedWeights::TotalBytes(), before);
+    std::memset(loaded.address(1), 0, sizeof(float) * 200 * 100);
+    EXPECT_EQ(loaded.Run(*plan, {.prepared = &prepared}).back().data, first.data);
+  }
+  EXPECT_EQ(PreparedWeights::TotalBytes(), before);
 }
 
 TEST_P(Library, APlanGivesTheSameBitsWhereverItRuns) {
   for (const LibraryCall& call : Layer(16, {18, 36, 16, 3, 2})) {
     SetNumThreads(3);
     const auto plan = Prepare(call);
-    std::vector<Array> arrays = RandomArrays(call);
-    for (float& value : arrays[0].data) value /= 7;  // So that the order of summation shows.
-    const std::vector<float> expected = RunPlan(*plan, arrays);
-    const auto agrees = [&] { return RunPlan(*plan, arrays) == expected; };
+    const std::vector<Array> arrays = RandomArrays(call);
+    const std::vector<double> expected = Loaded(arrays, 1).Run(*plan).back().data;
+    const auto agrees = [&] { return Loaded(arrays, 1).Run(*plan).back().data == expected; };
 
     for (const int threads : {1, 8, 2}) {
       SetNumThreads(threads);

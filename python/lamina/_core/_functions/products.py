@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from lamina._C import Tensor
 
 __all__ = [
-    "addmm", "addmv", "baddbmm", "bmm", "cross", "dot", "inner", "kron", "matmul", "mm", "mv",
-    "outer", "tensordot", "trace", "vdot",
+    "addmm", "addmv", "baddbmm", "bmm", "cross", "dot", "inner", "kron", "matmul", "mm",
+    "mv", "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
 
 
@@ -27,6 +27,12 @@ def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices."""
     require_rank("mm", 2, input, mat2)
     return matmul(input, mat2, out=out)
+
+
+def _int_mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The product of two int8 matrices, in int32."""
+    require_rank("_int_mm", 2, input, mat2)
+    return store(ops.widening_gemm(input, mat2), out)
 
 
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -7,22 +7,14 @@ import math
 from lamina import _core
 from lamina._core import _types
 from lamina._core._functions.support import ops
+from lamina._core._random import _next_seed_and_offset
 from lamina._core._symbolic import as_float, real_function
 from lamina._core._tensor import Tensor
-from lamina.nn.functional._dropout import dropout
+from lamina.nn.functional._dropout import _check_probability, dropout
 from lamina.nn.functional._linear import linear
 from lamina.nn.functional._padding import pad
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
-
-
-def _share_heads(tensor: Tensor, query: Tensor) -> Tensor:
-    if min(tensor.ndim, query.ndim) < 3 or query.shape[-3] % tensor.shape[-3]:
-        raise RuntimeError(
-            "with enable_gqa, the heads of key and value must divide those of the query, but got "
-            f"{list(tensor.shape)} for {list(query.shape)}"
-        )
-    return tensor.repeat_interleave(query.shape[-3] // tensor.shape[-3], dim=-3)
 
 
 def scaled_dot_product_attention(
@@ -42,16 +34,13 @@ def scaled_dot_product_attention(
     position. A query that sees no key gives zeros. `scale` defaults to `1 / sqrt(E)`. With
     `enable_gqa`, several query heads share each head of key and value.
     """
-    if enable_gqa:
-        key, value = _share_heads(key, query), _share_heads(value, query)
     if scale is None:
         scale = 1 / real_function("sqrt", max(query.size(-1), 1))
     operands = [query, key, value, as_float(scale), 0 if attn_mask is None else attn_mask]
     if dropout_p != 0:
-        batch = _core.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-        ones = query.new_ones((), dtype=_core.promote_types(query.dtype, _types.float32))
-        operands.append(dropout(ones.expand(*batch, query.size(-2), key.size(-2)), dropout_p))
-    return ops.attention(*operands, bool(is_causal))
+        _check_probability(dropout_p)
+        operands += [*_next_seed_and_offset(None, query.device), float(dropout_p)]
+    return ops.scaled_dot_product_attention(*operands, bool(is_causal), bool(enable_gqa))
 
 
 def _additive(mask: Tensor, name: str, like: Tensor) -> Tensor:

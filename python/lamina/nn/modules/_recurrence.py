@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from lamina import _C, _core
-from lamina._core import _overrides
+from lamina._core import _overrides, _types
 from lamina._core._functions.support import ops
 from lamina._core._tensor import Tensor
 
@@ -44,6 +44,38 @@ CELLS: dict[str, tuple[Cell, int]] = {
     "LSTM": (lstm_step, 4),
     "GRU": (gru_step, 3),
 }
+
+
+# The `cell` of the op that runs a whole loop.
+_LOOPS = {"RNN_TANH": 0, "RNN_RELU": 1, "GRU": 2, "LSTM": 3}
+
+
+def can_loop(projections: Tensor, counts: list[int], others: Sequence[Tensor]) -> bool:
+    """Whether one op can run all steps. Otherwise they are unrolled, which serves every case."""
+    return (
+        not _C.is_transformed()
+        and counts[0] == counts[-1]
+        and projections.numel() > 0
+        and all(each.is_cpu and each.dtype == _types.float32 for each in (projections, *others))
+    )
+
+
+def loop(
+    mode: str, projections: Tensor, weight: Tensor, bias: Tensor | None, state: State, reverse: bool
+) -> tuple[Tensor, State]:
+    """As `scan`, for the input's projections of all steps, one after another."""
+    hiddens, memory, _ = _C.ops.recurrence(
+        projections.unflatten(0, (-1, state[0].shape[0])),
+        weight,
+        weight.new_zeros(weight.shape[0]) if bias is None else bias,
+        state[0][None],
+        state[-1][None],
+        _LOOPS[mode],
+        reverse,
+    )
+    # Autograd has saved the hidden states, and the caller may write to its copy.
+    output = hiddens.clone() if hiddens.requires_grad else hiddens
+    return output.flatten(0, 1), (hiddens[0 if reverse else -1], memory[0])[: len(state)]
 
 
 def scan(

@@ -11,7 +11,7 @@ from lamina._core import _types
 from lamina._core._tensor import Tensor
 from lamina.nn import functional as F
 from lamina.nn import init
-from lamina.nn.modules._recurrence import CELLS, State, scan
+from lamina.nn.modules._recurrence import CELLS, State, can_loop, loop, scan
 from lamina.nn.modules.module import Module
 from lamina.nn.parameter import Parameter
 from lamina.nn.utils.rnn import PackedSequence
@@ -165,8 +165,13 @@ class RNNBase(_Recurrent):
             return hidden, *rest
 
         # One product serves all steps.
-        inputs = self._project(rows, "ih", suffix).split(counts)
-        return scan(step, inputs, state, reverse=suffix.endswith("reverse"))
+        inputs = self._project(rows, "ih", suffix)
+        weight = getattr(self, f"weight_hh{suffix}")
+        reverse = suffix.endswith("reverse")
+        if self.proj_size or not can_loop(inputs, counts, (weight, *state)):
+            return scan(step, inputs.split(counts), state, reverse)
+        bias = getattr(self, f"bias_hh{suffix}") if self.bias else None
+        return loop(self.mode, inputs, weight, bias, state, reverse)
 
     def _run(self, rows: Tensor, counts: list[int], state: State) -> tuple[Tensor, State]:
         """Runs every layer on the rows of all steps; step `t` has `counts[t]` of them."""
