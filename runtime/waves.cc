@@ -125,7 +125,8 @@ std::vector<Stretch> FindStretches(const BoundPlan& plan, std::span<const Buffer
                                              border == borders.end() ? INT32_MAX : *border});
     int64_t bytes = 0;
     for (end = begin; end < limit && CanMove(plan, plan.commands[end]); ++end) {
-      if ((bytes += plan.commands[end].new_bytes) > kMostNewBytes) break;
+      bytes += plan.commands[end].new_bytes;
+      if (bytes > kMostNewBytes) break;
     }
     if (end - begin < kFewestCommands) continue;
     Leveler leveler(plan, externals);

@@ -11,7 +11,7 @@ constexpr std::string_view kPrefix = "casting_";
 const OpDef* CastingForm(const OpDef& op) { return FindOp(Str(kPrefix, op.name)); }
 
 const OpDef& PlainForm(const OpDef& op) {
-  return op.name.starts_with(kPrefix) ? *FindOp(op.name.substr(kPrefix.size())) : op;
+  return *(op.name.starts_with(kPrefix) ? FindOp(op.name.substr(kPrefix.size())) : &op);
 }
 
 const OpDef& DefineCastingForm(const OpDef& op) {

@@ -8,6 +8,8 @@
 //         and to the new memory, and from the new memory to the old
 //
 // The formulas here unroll the loop, so they need a static number of steps.
+#include <utility>
+
 #include "ir/ops/batching.h"
 #include "ir/ops/creation.h"
 #include "ir/ops/elementwise.h"

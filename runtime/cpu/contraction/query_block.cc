@@ -1,6 +1,7 @@
 #include "runtime/cpu/contraction/query_block.h"
 
 #include <cmath>
+#include <utility>
 
 namespace lamina::runtime::cpu::contraction {
 namespace {

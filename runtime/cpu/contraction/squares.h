@@ -60,7 +60,8 @@ class Squares {
     Corner at = {row / down_, row % down_ * side_, squares.begin % across_ * side_};
     for (int64_t i = 0; i < squares.size(); ++i) {
       body(i, at);
-      if ((at.x += side_) < across_ * side_) continue;
+      at.x += side_;
+      if (at.x < across_ * side_) continue;
       at = at.y + side_ < down_ * side_ ? Corner{at.image, at.y + side_} : Corner{at.image + 1};
     }
   }

@@ -88,6 +88,24 @@ bool AddConvolution(StagedPlan& plan, const Convolution& convolution, const Engi
   return true;
 }
 
+// False for many tiny matrices: a plain loop is done with one before its tile is set up.
+bool AddMatmul(StagedPlan& plan, const Matmul& matmul, const Engines& engines) {
+  const Format format = matmul.a.format;
+  const int64_t rows = matmul.a.size(-2);
+  const int64_t columns = matmul.b.size(-1);
+  const int64_t depth = matmul.a.size(-1);
+  if (rows * columns * depth <= 128 &&
+      matmul.result.layout.element_count() >= 64 * rows * columns && matmul.b.format == format &&
+      matmul.result.format == format)
+    return false;
+  if (engines.has_amx && SuitsAmx(format, rows, columns, depth)) {
+    AddOneDnn(plan, matmul);
+  } else {
+    AddContraction(plan, matmul);
+  }
+  return true;
+}
+
 bool AddWork(StagedPlan& plan, const LibraryCall& call, const Engines& engines) {
   if (call.op == LibraryOp::kQuantizedMatmul) {
     AddQuantizedMatmul(plan, call);
@@ -95,14 +113,10 @@ bool AddWork(StagedPlan& plan, const LibraryCall& call, const Engines& engines) 
     AddAttention(plan, call);
   } else if (call.op == LibraryOp::kRecurrence || call.op == LibraryOp::kRecurrenceGradient) {
     AddRecurrence(plan, call);
-  } else if (call.op != LibraryOp::kMatmul) {
-    return AddConvolution(plan, Convolution(call), engines);
-  } else if (const Matmul matmul(call);
-             engines.has_amx &&
-             SuitsAmx(matmul.a.format, matmul.a.size(-2), matmul.b.size(-1), matmul.a.size(-1))) {
-    AddOneDnn(plan, matmul);
+  } else if (call.op == LibraryOp::kMatmul) {
+    return AddMatmul(plan, Matmul(call), engines);
   } else {
-    AddContraction(plan, matmul);
+    return AddConvolution(plan, Convolution(call), engines);
   }
   return true;
 }

@@ -1,7 +1,9 @@
 #include <numeric>
+#include <utility>
 
 #include "runtime/base/text.h"
 #include "runtime/cpu/contraction/depthwise.h"
+#include "runtime/cpu/contraction/overlap_add.h"
 #include "runtime/cpu/contraction/patches.h"
 #include "runtime/cpu/contraction/weight_gradient.h"
 #include "runtime/cpu/contraction/winograd.h"
@@ -234,6 +236,61 @@ void AddImages(StagedPlan& plan, Lowered convolution) {
   result.Deliver(plan);
 }
 
+// Phases waste lanes if the input has few channels, and launches if they are many. The terms must
+// not be far more than the images that they come from or go to.
+bool SuitsOverlapAdd(const Lowered& convolution) {
+  if (convolution.op != LibraryOp::kConvolutionInputGradient || convolution.geometry.groups > 1 ||
+      !ReadsAsFloat32(convolution.input.format))
+    return false;
+  const Windows windows = WindowsOf(convolution);
+  const int64_t phases = windows.axes[0].step * windows.axes[1].step * windows.axes[2].step;
+  const int64_t taps = windows.taps();
+  return taps > 1 && (windows.channels < 8 || phases > 64) &&
+         (taps <= 8 * phases || windows.channels * taps <= 4 * convolution.output.size(1)) &&
+         convolution.output.size(1) >= 8;
+}
+
+// To the gradient of the input: one product gives the term of each tap at each position.
+void AddOverlapped(StagedPlan& plan, const Lowered& convolution) {
+  const Tensor source =
+      plan.Arrange(convolution.output, ChannelsLast(convolution.output.layout.sizes));
+  const Tensor weight = plan.Arrange(convolution.weight, RowMajor(convolution.weight.layout.sizes));
+  const Windows windows = WindowsOf(convolution);
+  const int64_t depth = source.size(1);
+  const int64_t columns = windows.channels * windows.taps();
+  const Tensor terms = plan.NewTensor(RowMajor({windows.count(), columns}), Format::kFloat32);
+  const int64_t item = BytesOf(source.format);
+  const contraction::ProductShape shape = {
+      .rows = windows.count(),
+      .columns = columns,
+      .depth = depth,
+      .left = std::make_shared<contraction::Matrix>(source.format, true, depth * item),
+      .right = std::make_shared<contraction::Matrix>(weight.format, false,
+                                                     columns * BytesOf(weight.format)),
+      .result = {terms.format, {{{}, {}, {}, {terms.size(0), terms.stride(0)}}}}};
+  plan.Add(std::make_shared<contraction::Product>(plan.kernels(), shape, plan.threads()),
+           {.left = source.place, .right = weight.place, .result = terms.place});
+
+  const Tensor& target = convolution.input;
+  const Strided planes = RowMajor(target.layout.sizes);
+  const bool is_float32 = target.format == Format::kFloat32;
+  // Terms would be scattered too far between more channels.
+  const bool is_channels_last = is_float32 && IsChannelsLast(target) && windows.channels < 8;
+  const bool is_usable = is_channels_last || (is_float32 && target.layout.SameAs(planes));
+  const Tensor sums = is_usable ? target : plan.NewTensor(planes, Format::kFloat32);
+  plan.Add(std::make_shared<contraction::OverlapAdd>(windows, is_channels_last, plan.threads()),
+           {.left = terms.place, .result = sums.place});
+  if (!is_usable) plan.AddCopy(target, sums);
+}
+
+// Boxes stage the gaps between taps too.
+bool HasSparseWindows(const Convolution& convolution) {
+  const Windows windows = WindowsOf({convolution});
+  const double pixels = static_cast<double>(windows.axes[1].Span({0, 1}).size()) *
+                        static_cast<double>(windows.axes[2].Span({0, 1}).size());
+  return pixels > 8192 && pixels > 16.0 * windows.taps();
+}
+
 void AddWeightGradient(StagedPlan& plan, Lowered convolution) {
   const Tensor input = convolution.input = WithChannelsInside(plan, convolution.input);
   const Tensor output = convolution.output =
@@ -287,11 +344,12 @@ bool IsDepthwise(const Convolution& convolution, const contraction::Microkernels
   const int64_t members = convolution.weight.size(1);
   return groups > 1 && convolution.weight.size(0) == groups * members &&
          kernels.lanes() % (2 * members) == 0 && convolution.runs == 1 &&
-         ReadsAsFloat32(convolution.input.format);
+         ReadsAsFloat32(convolution.input.format) && !HasSparseWindows(convolution);
 }
 
 void AddContraction(StagedPlan& plan, const Convolution& convolution) {
   const Lowered lowered = {convolution, IsDepthwise(convolution, plan.kernels())};
+  if (SuitsOverlapAdd(lowered)) return AddOverlapped(plan, lowered);
   (convolution.op == LibraryOp::kConvolutionWeightGradient ? AddWeightGradient : AddImages)(
       plan, lowered);
 }

@@ -65,6 +65,13 @@ RULES = {
     "micromamba create -p ~/pytorch ...": Rule(needs="to install PyTorch in the user's home"),
     "./dev bench": Rule(append="box_iou --runners graph --rounds 1 --seconds 0 --output results"),
     "./dev bench mlp_train ...": Rule(replace=(",jax", ""), append="--rounds 1 --output results"),
+    "./dev bench --study models ...": Rule(needs="to install 7 GB of peers"),
+    "./dev bench --study decoding": Rule(
+        append="int4 --runners graph --tables speed --rounds 1 --seconds 0 --output results"
+    ),
+    "./dev bench --study attention": Rule(
+        append="--runners graph --rounds 1 --seconds 0 --output results"
+    ),
     "./dev bench --study start": Rule(append="--rounds 1 --output results"),
     "./dev bench --study depth": Rule(append="lstm_loop --rounds 1 --output results"),
     "./dev bench --study memory": Rule(append="mlp_train --runners graph --output results"),

@@ -297,3 +297,13 @@ with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
 """
     child = run_python("-c", program)
     assert child.returncode == 0, child.stderr
+
+
+def test_what_score_mod_reads_gets_zeros_where_no_key_is_seen():
+    query = lamina.randn(1, 2, 130, 16)
+    bias = lamina.randn(130, requires_grad=True)
+    mask = create_block_mask(lambda b, h, i, j: i < 0, None, None, 130, 130, device="cpu")
+    output = flex_attention(query, query, query, lambda s, b, h, i, j: s + bias[j], mask)
+    (gradient,) = lamina.autograd.grad(output.sum(), bias)
+    assert lamina.equal(output, lamina.zeros_like(query))
+    assert lamina.equal(gradient, lamina.zeros(130))

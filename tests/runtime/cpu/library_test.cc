@@ -262,6 +262,36 @@ TEST_P(Library, DepthwiseTakesImagesOfManyBoxes) {
   }
 }
 
+TEST_P(Library, ADilatedDepthwiseDoesNotStageItsGaps) {
+  const auto x = Layout({1, 8, 5, 5}, ChannelsLastOrder(4));
+  const LibraryCall call = {LibraryOp::kConvolution,
+                            {x, Layout({8, 1, 3, 3}, RowMajorOrder(4)), x},
+                            {{1, 1}, {300, 300}, {300, 300}, 8}};
+  EXPECT_TRUE(AgreesWithNaiveLoops(call));
+  EXPECT_THAT(library::Describe(*Prepare(call)), testing::Not(HasSubstr("depthwise")));
+}
+
+TEST_P(Library, AGradientOfFewChannelsOrManyPhasesIsOneProduct) {
+  for (const auto& [channels, kernel, stride, padding, dilation] :
+       {std::array<int64_t, 5>{3, 7, 2, 3, 1},
+        {1, 3, 1, 4, 2},
+        {2, 2, 3, 1, 3},
+        {9, 12, 9, 2, 1}}) {
+    const DType dtype = AnySingleOrHalf();
+    const auto positions = [&](int64_t size) {
+      return ((size + (2 * padding) - (dilation * (kernel - 1)) - 1) / stride) + 1;
+    };
+    const auto order = channels % 2 == 0 ? RowMajorOrder(4) : ChannelsLastOrder(4);
+    const auto x = Typed(Layout({2, channels, 17, 26}, order), dtype);
+    const auto y = Typed(Layout({2, 37, positions(17), positions(26)}, order), dtype);
+    const LibraryCall call = {LibraryOp::kConvolutionInputGradient,
+                              {y, RowMajorLayout({37, channels, kernel, kernel}, dtype), x},
+                              {{stride, stride}, {padding, padding}, {dilation, dilation}, 1}};
+    EXPECT_TRUE(AgreesWithNaiveLoops(call));
+    EXPECT_THAT(library::Describe(*Prepare(call)), HasSubstr("overlap-add"));
+  }
+}
+
 TEST_P(Library, NarrowGroupsAvoidTheReferenceKernel) {
   const LibraryCall call = {
       LibraryOp::kConvolutionWeightGradient,
@@ -392,6 +422,16 @@ TEST_P(Library, QuantizedWeightsAreTheirCodesTimesTheirScales) {
                         NaiveMatmul({arrays[0], weights, arrays[3], arrays[4]}), slack))
         << Describe(call);
   }
+}
+
+TEST_P(Library, LeavesManyTinyMatricesToAPlainLoop) {
+  const auto product = [&](int64_t count, int64_t side) {
+    const auto stack = Layout({count, side, side}, RowMajorOrder(3));
+    return Prepare({LibraryOp::kMatmul, {stack, stack, stack}});
+  };
+  EXPECT_EQ(product(1000, 3), nullptr);
+  EXPECT_NE(product(2, 3), nullptr);
+  EXPECT_NE(product(1000, 16), nullptr);
 }
 
 TEST_P(Library, RefusesOtherDTypesAndCachesPlans) {

@@ -80,18 +80,23 @@ def attend(
     masking = settings.masking if strip.is_masked and not is_empty else None
     mask = None if masking is None else masking.on(grid)
 
+    def scores() -> Tensor:
+        plain = _by_shared_heads(widened(query) * settings.scale, widened(key).mT)
+        if settings.score_mod is None:
+            return plain
+        return modified_scores(settings.score_mod, plain, grid)
+
     if is_empty or not settings.needs_scores:
         output = F.scaled_dot_product_attention(
             query, key, value, mask, scale=settings.scale, enable_gqa=True
         )
+        if settings.score_mod is not None and not strip.keys:
+            # A sum of nothing, so that what `score_mod` reads gets zeros as its gradient.
+            output = output + scores().sum(-1, keepdim=True).to(output.dtype)
         if not settings.wants_statistics:
             return [output]
         nothing = widened(query).new_full(query.shape[:3], -math.inf)
         return [output, nothing, nothing]
 
-    scores = _by_shared_heads(widened(query) * settings.scale, widened(key).mT)
-    if settings.score_mod is not None:
-        scores = modified_scores(settings.score_mod, scores, grid)
-    if mask is not None:
-        scores = _core.where(mask, scores, -math.inf)
-    return _from_scores(scores, value, settings.wants_statistics)
+    seen = scores() if mask is None else _core.where(mask, scores(), -math.inf)
+    return _from_scores(seen, value, settings.wants_statistics)

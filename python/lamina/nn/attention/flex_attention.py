@@ -126,7 +126,7 @@ def _attend_in_strips(
     for part, strip in zip(parts, strips, strict=True):
         arguments = part, key, value, strip, settings
         # Otherwise the kernel keeps nothing but views of the operands, and its output.
-        if settings.needs_scores or strip.is_masked or len(strip.keys) > 1:
+        if strip.keys and (settings.needs_scores or strip.is_masked or len(strip.keys) > 1):
             results.append(checkpoint(attend, *arguments, preserve_rng_state=False))
         else:
             results.append(attend(*arguments))

@@ -84,7 +84,8 @@ class Lookahead {
 #pragma nounroll
     for (int64_t left = per_step_; left > 0; --left) {
       __builtin_prefetch(line_ + offset, 0, 2);
-      if ((offset += kCacheLine) < bytes_) continue;
+      offset += kCacheLine;
+      if (offset < bytes_) continue;
       offset = 0;
       line_ += pitch_;
       if (--lines_ == 0) break;

@@ -87,7 +87,8 @@ struct Vectors : Isa {
   // In the upper half of each word, to nearest with ties to even.
   LAMINA_INLINE static Words RoundToBFloat16(Floats x) {
     const auto bits = As<Words>(x);
-    return (x == x ? bits + 0x7fff + ((bits >> 16) & 1) : Words(0x7fc00000)) & 0xffff0000;
+    const auto is_number = (bits & 0x7fffffff) <= 0x7f800000;
+    return (is_number ? bits + 0x7fff + ((bits >> 16) & 1) : Words(0x7fc00000)) & 0xffff0000;
   }
 
   template <Format kFormat, typename Count = Whole>
