@@ -262,7 +262,7 @@ def _add_core() -> None:
         *_named(_C.Map, "add_state set update"),
     ])  # fmt: skip
     _add(Effect.NONE, [
-        _C.has_saved_tensor_hooks, _C.overrides.state, _C.refuse_staging,
+        _C.has_saved_tensor_hooks, _C.is_transformed, _C.overrides.state, _C.refuse_staging,
     ])  # fmt: skip
     _add(Effect.SEES_IDENTITY, [
         _C.library.share_memory, _C.overrides.is_overridden, _C.overrides.overriding,
