@@ -12,7 +12,6 @@
 namespace lamina::runtime::cpu::library {
 namespace {
 
-using contraction::Batch;
 using contraction::DivideUp;
 using contraction::Filter;
 using contraction::FilterLayout;
