@@ -83,22 +83,14 @@ void Attend(const AttentionPlan& plan, const AttentionTensors& tensors, const Qu
   if (2 * block.size() <= plan.multiplier.kernels().lanes() && tensors.seeds.lines.data == nullptr)
     return AttendWithFewQueries(plan, tensors, block, all_keys, running);
   const Lines queries = block.NewPanel(block.Gather(tensors.query, shape.depth), shape.depth);
-  const int64_t parts = DivideUp(all_keys.size(), AttentionPlan::kKeysAtOnce);
-  for (int64_t part = 0; part < parts; ++part) {
-    const Interval keys = all_keys.Part(part, parts, 12);
-    std::optional<ScoresJob> job = block.ScoresOf(keys);
-    if (!job) continue;
-    const Lines key = block.OfKeyHead(tensors.key).From(keys.begin, 0);
-    const Lines value = block.OfKeyHead(tensors.value).From(keys.begin, 0);
-    block.Multiply(job->scores, {}, {key, true, keys.size(), shape.depth}, queries,
-                   {value, keys.size(), shape.value_depth});
-    job->greatest = running.greatest();
-    job->total = running.total();
-    plan.multiplier.kernels().softmax_step(*job, running.lines, running.depth);
+  block.ForScores(all_keys, queries, [&](Interval keys, ScoresJob& job, Lines key, Lines value) {
+    job.greatest = running.greatest();
+    job.total = running.total();
+    plan.multiplier.kernels().softmax_step(job, running.lines, running.depth);
     block.Multiply(
-        running.lines, running.lines, {value, false, shape.value_depth, keys.size()}, job->scores,
+        running.lines, running.lines, {value, false, shape.value_depth, keys.size()}, job.scores,
         {key.From(keys.size(), 0), std::min(all_keys.end - keys.end, keys.size()), shape.depth});
-  }
+  });
 }
 
 void Merge(Running into, Running other, int64_t queries) {

@@ -114,31 +114,23 @@ void AttentionGradient::AddBlock(const AttentionTensors& tensors, int64_t pair, 
   }
 
   const Interval all_keys = block.keys();
-  const int64_t parts = DivideUp(all_keys.size(), AttentionPlan::kKeysAtOnce);
-  for (int64_t part = 0; part < parts; ++part) {
-    const Interval keys = all_keys.Part(part, parts, 12);
-    std::optional<ScoresJob> job = block.ScoresOf(keys);
-    if (!job) continue;
-    const Lines key = block.OfKeyHead(tensors.key).From(keys.begin, 0);
-    const Lines value = block.OfKeyHead(tensors.value).From(keys.begin, 0);
+  block.ForScores(all_keys, queries, [&](Interval keys, ScoresJob& job, Lines key, Lines value) {
     const Lines own_sums = sums.From(keys.begin, 0);
-    block.Multiply(job->scores, {}, {key, true, keys.size(), shape.depth}, queries,
-                   {value, keys.size(), shape.value_depth});
     block.Multiply(slopes, {}, {value, true, keys.size(), shape.value_depth}, gradients,
                    {own_sums, keys.size(), shape.depth + shape.value_depth});
-    job->greatest = greatest;
-    job->total = inverse;
-    kernels.softmax_gradient(*job, slopes, deltas);
-    to_values.AddTo(own_sums.From(0, shape.depth), job->scores, keys.size());
+    job.greatest = greatest;
+    job.total = inverse;
+    kernels.softmax_gradient(job, slopes, deltas);
+    to_values.AddTo(own_sums.From(0, shape.depth), job.scores, keys.size());
     to_keys.AddTo(own_sums, slopes, keys.size());
     block.Multiply(
         query_sums, query_sums, {key, false, shape.depth, keys.size()}, slopes,
         {key.From(keys.size(), 0), std::min(all_keys.end - keys.end, keys.size()), shape.depth});
-    if (!has_mask_gradient) continue;
+    if (!has_mask_gradient) return;
     block.ForHeads(tensors.mask_gradient, [&](Lines lines, int64_t lane, int64_t count) {
       kernels.transpose({lines.From(0, keys.begin), slopes.From(0, lane), keys.size(), count});
     });
-  }
+  });
 
   kernels.scale_lanes(query_sums, shape.depth, block.NewLanes(*tensors.scale.lines.Floats(0)),
                       block.size());

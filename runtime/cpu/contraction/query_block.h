@@ -58,8 +58,22 @@ class QueryBlock {
   void Multiply(Lines sums, Lines addend, const Block& left, Lines panel,
                 Lookahead ahead = {}) const;
 
-  // All but the softmax's own state. Nothing if no query sees any of these keys.
-  std::optional<ScoresJob> ScoresOf(Interval keys) const;
+  // Calls `body(keys, job, key, value)` for each part of `all` of which a query sees any. The job
+  // has the part's scores, and lacks only the softmax's own state.
+  template <typename Body>
+  void ForScores(Interval all, Lines queries, const Body& body) const {
+    const int64_t parts = DivideUp(all.size(), AttentionPlan::kKeysAtOnce);
+    for (int64_t part = 0; part < parts; ++part) {
+      const Interval keys = all.Part(part, parts, 12);
+      std::optional<ScoresJob> job = ScoresOf(keys);
+      if (!job) continue;
+      const Lines key = OfKeyHead(tensors_.key).From(keys.begin, 0);
+      const Lines value = OfKeyHead(tensors_.value).From(keys.begin, 0);
+      Multiply(job->scores, {}, {key, true, keys.size(), plan_.shape.depth}, queries,
+               {value, keys.size(), plan_.shape.value_depth});
+      body(keys, *job, key, value);
+    }
+  }
 
   // Without looking at the mask.
   const ScoresJob& job() const { return job_; }
@@ -71,6 +85,8 @@ class QueryBlock {
     bool changes = false;  // It hides some, or adds to them.
   };
   MaskEffects EffectsOn(Interval keys) const;
+  // Nothing if no query sees any of these keys.
+  std::optional<ScoresJob> ScoresOf(Interval keys) const;
 
   const AttentionPlan& plan_;
   const AttentionTensors& tensors_;
