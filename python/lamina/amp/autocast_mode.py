@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from lamina import _C
 from lamina._core import _types
+from lamina._core._functions.support import cast_if_eligible
 from lamina._core._marks import pure
 from lamina._core._tensor import Tensor
 
@@ -121,8 +122,9 @@ def custom_fwd(
         return functools.partial(custom_fwd, device_type=kind, cast_inputs=cast_inputs)
 
     def cast(tensor: Tensor) -> Tensor:
-        is_eligible = tensor.dtype.is_floating_point and tensor.dtype is not _types.float64
-        return tensor.to(cast_inputs) if is_eligible and tensor.device.type == kind else tensor
+        if cast_inputs is None or tensor.device.type != kind:
+            return tensor
+        return cast_if_eligible(tensor, cast_inputs)
 
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:

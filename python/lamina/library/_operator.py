@@ -4,6 +4,7 @@ from typing import Any
 
 from lamina import _C
 from lamina._core import _types
+from lamina._core._functions.support import cast_if_eligible
 from lamina._core._marks import pure
 from lamina._core._tensor import Tensor
 from lamina.autograd._function_transforms import tangents_of
@@ -112,8 +113,7 @@ class OpOverload:
 
     def _run_in_dtype(self, values: Values, device: str, dtype: _types.dtype) -> Values:
         def converted(x: Tensor) -> Tensor:
-            is_eligible = x.is_floating_point() and x.dtype is not _types.float64
-            return x.to(dtype) if is_eligible and x.device.type == device else x
+            return cast_if_eligible(x, dtype) if x.device.type == device else x
 
         with _WithoutAutocast(device):
             return self._run(with_tensors(values, converted))

@@ -198,6 +198,12 @@ def cast(input: Tensor, dtype: _types.dtype | None) -> Tensor:
     return input if dtype is None or dtype is input.dtype else ops.cast(input, dtype)
 
 
+def cast_if_eligible(tensor: Tensor, dtype: _types.dtype) -> Tensor:
+    """Autocast changes floating-point tensors, except those of float64."""
+    is_eligible = tensor.is_floating_point() and tensor.dtype is not _types.float64
+    return tensor.to(dtype) if is_eligible else tensor
+
+
 def widened(input: Tensor) -> Tensor:
     """Half and float8 types as float32, so that a formula rounds only once."""
     return ops.cast(input, _types.float32) if input.dtype in _types.NARROW_FLOATS else input

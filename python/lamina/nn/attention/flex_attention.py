@@ -11,7 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 from lamina import _C, _core
-from lamina._core import _types
+from lamina._core._functions.support import cast_if_eligible
 from lamina._core._tensor import Tensor
 from lamina.amp.autocast_mode import autocast
 from lamina.nn.attention._attend import Masking, Settings, attend
@@ -165,10 +165,7 @@ def flex_attention(
     if return_lse and return_aux is not None:
         raise ValueError("flex_attention: pass either return_lse or return_aux, but not both")
     if (half := _C.get_autocast(query.device.type)) is not None:
-        query, key, value = (
-            x.to(half) if x.is_floating_point() and x.dtype != _types.float64 else x
-            for x in (query, key, value)
-        )
+        query, key, value = (cast_if_eligible(x, half) for x in (query, key, value))
     _check_operands(query, key, value, enable_gqa)
     masking = None
     if block_mask is not None:

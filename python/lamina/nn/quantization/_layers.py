@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lamina import _C
-from lamina._core import _types
-from lamina._core._functions.support import ops
+from lamina._core._functions.support import cast_if_eligible, ops
 from lamina._core._tensor import Tensor
 from lamina.nn.modules.linear import Linear
 from lamina.nn.modules.module import Module
@@ -71,9 +70,8 @@ class QuantizedLinear(_Quantized, Linear):  # type: ignore[misc]
     """A `Linear` with a quantized weight. The input and the bias get gradients."""
 
     def forward(self, input: Tensor) -> Tensor:
-        half = _C.get_autocast(input.device.type)
-        if half is not None and input.is_floating_point() and input.dtype != _types.float64:
-            input = input.to(half)
+        if (half := _C.get_autocast(input.device.type)) is not None:
+            input = cast_if_eligible(input, half)
         bias = () if self.bias is None else (self.bias,)
         return ops.quantized_linear(input, self.quantized.codes, self.quantized.scales, *bias)
 
